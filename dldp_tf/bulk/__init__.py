@@ -1,0 +1,1 @@
+"""Embedding and indexing on a cluster."""

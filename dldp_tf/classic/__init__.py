@@ -1,0 +1,1 @@
+"""Hand-designed features and metric learning."""

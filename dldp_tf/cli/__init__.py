@@ -1,0 +1,1 @@
+"""One thin binary per stage: flags in, one library call, output."""

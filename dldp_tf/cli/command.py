@@ -1,0 +1,134 @@
+"""Runs a binary: its `main` takes settings classes, whose fields become absl flags."""
+
+import contextlib
+import dataclasses
+import inspect
+import logging
+import os
+import sys
+import types
+import typing
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+
+from dldp_tf.errors import InputError
+from dldp_tf.storage import packaged
+
+Main = Callable[..., int | None]
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+def run(main: Main, arguments: Sequence[str] | None = None) -> int:
+    """Parses the flags, calls `main` and returns the exit status."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    classes = [hint for name, hint in typing.get_type_hints(main).items() if name != "return"]
+    values = flags.FlagValues()
+    for settings_class in classes:
+        _define_flags(settings_class, values)
+    if {"--help", "-h"} & set(arguments):
+        print(inspect.getdoc(sys.modules[main.__module__]), _flag_help(classes, values), sep="\n\n")
+        return 0
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("dldp_tf").setLevel(logging.INFO)
+    try:
+        _, *leftover = values(["dldp", *map(_find_flagfile, arguments)])
+        if leftover:
+            raise InputError(f'unexpected argument "{leftover[0]}"; flags are written --name=value.')
+        return main(*(_from_flags(settings_class, values) for settings_class in classes)) or 0
+    except BrokenPipeError:
+        return 0
+    except (InputError, flags.Error, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("Interrupted. Finished work is kept; run the same command to go on.", file=sys.stderr)
+        return INTERRUPTED
+
+
+def start_tensorflow() -> None:
+    """Imports TensorFlow without its start-up noise, some of which native code writes whatever the log level."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    standard_error = os.dup(2)
+    with Path(os.devnull).open("w") as nowhere, contextlib.redirect_stderr(nowhere):
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            import tensorflow as tf
+
+            tf.config.list_physical_devices()
+        finally:
+            os.dup2(standard_error, 2)
+            os.close(standard_error)
+    tf.get_logger().setLevel(logging.ERROR)
+    logging.getLogger("absl").setLevel(logging.ERROR)
+
+
+def _find_flagfile(argument: str) -> str:
+    """Lets `--flagfile=paper.cfg` or `flags/paper.cfg` name a packaged recipe, wherever the command runs."""
+    name = argument.removeprefix("--flagfile=")
+    recipe = packaged("flags") / name.removeprefix("flags/")
+    return f"--flagfile={recipe}" if name != argument and not Path(name).exists() and recipe.is_file() else argument
+
+
+def _typed_fields(settings_class: Any) -> list[tuple[dataclasses.Field, Any]]:
+    """Each field with its type, less `| None`."""
+    hints = typing.get_type_hints(settings_class)
+    fields = [(field, hints[field.name]) for field in dataclasses.fields(settings_class)]
+    return [(field, hint.__args__[0] if isinstance(hint, types.UnionType) else hint) for field, hint in fields]
+
+
+def _define_flags(settings_class: Any, values: flags.FlagValues) -> None:
+    definers: dict[Any, Any] = {bool: flags.DEFINE_bool, int: flags.DEFINE_integer, float: flags.DEFINE_float}
+    for field, hint in _typed_fields(settings_class):
+        define = definers.get(hint, flags.DEFINE_string)
+        if typing.get_origin(hint) is tuple:
+            define = flags.DEFINE_multi_string if field.metadata["repeated"] else flags.DEFINE_list
+        if field.name not in values:
+            define(field.name, None, field.metadata["help"], flag_values=values)
+
+
+def _from_flags(settings_class: Any, values: flags.FlagValues) -> Any:
+    given = {}
+    for field, hint in _typed_fields(settings_class):
+        value = values[field.name].value
+        if value is None:
+            if field.default is dataclasses.MISSING:
+                raise InputError(f"--{field.name} is required: {field.metadata['help']}")
+        elif typing.get_origin(hint) is tuple:
+            given[field.name] = tuple(_convert(field.name, item, hint.__args__[0]) for item in value)
+        else:
+            given[field.name] = _convert(field.name, value, hint)
+    return settings_class(**given)
+
+
+def _convert(name: str, value: Any, kind: Any) -> Any:
+    if kind is Path:
+        if not value:  # Path("") would mean the current folder.
+            raise InputError(f"--{name} is empty; expected a path.")
+        return Path(value).expanduser()
+    try:
+        return kind(value)
+    except ValueError:
+        raise InputError(f'--{name} has "{value}"; expected a value of type {kind.__name__}.') from None
+
+
+def _flag_help(classes: Sequence[Any], values: flags.FlagValues) -> str:
+    entries = {}
+    for settings_class in classes:
+        for field in dataclasses.fields(settings_class):
+            default = field.default
+            shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
+            notes = [values[field.name].help]
+            if field.metadata["choices"]:
+                notes.append(f"One of {', '.join(field.metadata['choices'])}.")
+            if default is dataclasses.MISSING:
+                notes.append("Required.")
+            elif shown not in (None, ""):
+                notes.append(f"Default: {shown}.")
+            entries[field.name] = " ".join(notes)
+    entries["flagfile"] = "A file with more flags, one a line."
+    return "\n".join(f"  --{name}\n{flags.text_wrap(text, 100, indent=' ' * 6)}" for name, text in entries.items())

@@ -1,0 +1,14 @@
+"""The error that users can act on."""
+
+import importlib.util
+
+
+class InputError(ValueError):
+    """Bad input. The message names the place, the value and the way out; commands print it without a traceback."""
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Stops with the install command unless every top-level module is installed."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise InputError(f'{module} is not installed; in the project\'s folder, run: pip install ".[{extra}]"')

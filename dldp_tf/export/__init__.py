@@ -1,0 +1,1 @@
+"""Writes model folders: Keras weights, LiteRT and the SavedModel."""

@@ -1,0 +1,1 @@
+"""Video, detection and tracking."""

@@ -1,0 +1,1 @@
+"""Index, search, re-ranking and the same-person threshold."""

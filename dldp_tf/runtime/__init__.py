@@ -1,0 +1,1 @@
+"""Loads a model folder and embeds pictures, without TensorFlow."""
