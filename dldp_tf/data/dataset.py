@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from dldp_tf.data.cards import Card
 from dldp_tf.data.pictures import StoredPicture
 
 SPLITS = ("train", "query", "gallery")
@@ -27,6 +28,7 @@ class Dataset:
     root: Path
     samples: tuple[Sample, ...]
     terms: str = ""
+    card: Card | None = None  # None for a user's table or folder
 
     def split(self, name: str) -> list[Sample]:
         return [sample for sample in self.samples if sample.split == name]

@@ -8,9 +8,9 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from PIL import Image, ImageOps
 
-from dldp_tf.errors import InputError
+from dldp_tf.data import folders
 
-EXTENSIONS = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif"}
+EXTENSIONS = folders.EXTENSIONS
 
 
 @runtime_checkable
@@ -25,9 +25,7 @@ Picture = str | os.PathLike[str] | bytes | np.ndarray | StoredPicture
 
 def list_pictures(folder: Path) -> list[Path]:
     """Every picture under `folder`, sorted by its relative path as text."""
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder.")
-    return sorted((path for path in folder.rglob("*") if path.suffix.lower() in EXTENSIONS), key=Path.as_posix)
+    return [folder / name for name in folders.picture_names(folder)]
 
 
 def read_picture(picture: Picture, size: tuple[int, int] | None = None) -> np.ndarray:

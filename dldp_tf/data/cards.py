@@ -1,0 +1,112 @@
+"""Data set cards: TOML files that say how a set lies on disk and how it is tested."""
+
+import re
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dldp_tf.errors import InputError
+from dldp_tf.storage import check_version, packaged
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class FileRule:
+    """Labels the pictures under `folder` whose relative path matches `pattern`.
+
+    A label is the pattern's group of that name, unless a template over the groups is given for it.
+    """
+
+    pattern: str
+    folder: str = "."
+    split: str | None = None
+    person: str | None = None
+    camera: str | None = None
+    tracklet: str | None = None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One form in which a set is passed around."""
+
+    folders: Sequence[str] = ()  # what its top folder may be called
+    holds: str = "."  # a path in the top folder that tells this layout from others
+    reader: str = "names"
+    files: Sequence[FileRule] = ()
+    junk: Sequence[str] = ()  # labels that take up no rank
+    distractors: Sequence[str] = ()  # labels that match nobody
+    last_person: int | None = None  # higher numbers are distractors
+    expected: Mapping[str, int] = field(default_factory=dict)  # replaces the card's counts
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """How a set is tested."""
+
+    people: str = "given"  # who is tested: "given" by the files, "random", or a published list (see trials.py)
+    trials: int = 1
+    test_share: float = 0.5
+    queries: str = "first_camera"  # or "one_per_camera", "one_per_person"
+    single_shot: bool = False  # one gallery picture a person
+    tracklets: bool = False  # tracklets are ranked, not pictures
+    queries_in_gallery: bool = False
+    scenes: str | None = None  # a person-search benchmark: "prw" or "cuhk_sysu"
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    layouts: Sequence[Layout]
+    title: str = ""
+    download: str = ""
+    terms: str = ""
+    people_of: str = ""  # cards with the same value give one person the same label
+    overlaps: Sequence[str] = ()  # `people_of` of other sets that show these people under other labels
+    boxes: Sequence[str] = ()  # CUHK03's kinds of box
+    expected: Mapping[str, int] = field(default_factory=dict)
+    protocol: Protocol = Protocol()
+
+    def places(self, data_root: Path) -> Iterator[tuple[Layout, Path]]:
+        """Each layout with the top folders under `data_root` that seem to hold it."""
+        for layout in self.layouts:
+            names = [*layout.folders, self.people_of, self.name]
+            tops = [data_root / outer / name for name in names for outer in (".", self.people_of, self.name)]
+            if not layout.folders or data_root.name in names:
+                tops.append(data_root)
+            yield from ((layout, top) for top in dict.fromkeys(tops) if (top / layout.holds).exists())
+
+
+def card_names() -> list[str]:
+    return sorted(path.stem for path in packaged("datasets").glob("*.toml"))
+
+
+def named_card(name: str) -> Card:
+    return read_card(packaged("datasets") / f"{name}.toml")
+
+
+def read_card(path: Path) -> Card:
+    try:
+        fields = _fields(path)
+        layouts = [
+            Layout(**{**layout, "files": [FileRule(**rule) for rule in layout.get("files", ())]})
+            for layout in fields.pop("layouts")
+        ]
+        for rule in (rule for layout in layouts for rule in layout.files):
+            re.compile(rule.pattern)
+        protocol = Protocol(**fields.pop("protocol", {}))
+        return Card(path.stem, layouts, protocol=protocol, **fields)
+    except KeyError as error:
+        raise InputError(f"{path} is not a data set card: it has no {error}. See docs/datasets.md.") from error
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, TypeError, re.error) as error:
+        raise InputError(f"{path} is not a data set card: {error}. See docs/datasets.md.") from error
+
+
+def _fields(path: Path) -> dict[str, Any]:
+    """A card's top-level keys, over those of the packaged card that it names as its `base`."""
+    fields = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    check_version(path, fields.pop("format_version", FORMAT_VERSION), FORMAT_VERSION)
+    base = fields.pop("base", None)
+    return (_fields(packaged("datasets") / f"{base}.toml") if base else {"people_of": path.stem}) | fields
