@@ -25,7 +25,7 @@ def draw_street(rng: np.random.Generator, size: tuple[int, int], horizon: float)
     width, height = size
 
     def muted() -> np.ndarray:
-        return rng.uniform(80, 190) + rng.uniform(-24, 24, 3)
+        return rng.uniform(80, 190) + rng.uniform(-16, 16, 3)
 
     def fill(colour: np.ndarray) -> tuple[int, ...]:
         return tuple(colour.clip(0, 255).astype(int).tolist())
@@ -58,7 +58,7 @@ class Camera:
     @classmethod
     def numbered(cls, number: int, seed: int) -> Self:
         rng = np.random.default_rng([seed, 1, number])
-        gains = rng.uniform(0.8, 1.1) * rng.uniform(0.84, 1.16, (3, 1))
+        gains = rng.uniform(0.8, 1.1) * rng.uniform(0.89, 1.11, (3, 1))
         curves = 255 * gains * np.linspace(0, 1, 256) ** rng.uniform(0.75, 1.3) + rng.uniform(0, 20)
         return cls(
             draw_street(rng, (640, 160), horizon=rng.uniform(0.25, 0.6)),

@@ -105,7 +105,7 @@ def render_scenes(
         scene.save(folder / name, quality=90)
         truth.append(boxes)
         images.append({"id": number, "file_name": name, "width": size[0], "height": size[1]})
-        annotations += [{"image_id": number, "category_id": 1, "bbox": box, "pid": pid} for pid, box in boxes.items()]
+        annotations += [{"image_id": number, "category_id": 1, "bbox": box, "person_id": n} for n, box in boxes.items()]
     coco = {"images": images, "annotations": annotations, "categories": [{"id": 1, "name": "person"}]}
     write_text(folder.with_suffix(".json"), json.dumps(coco))
     return Rendering(folder, folder.with_suffix(".json"), truth)
