@@ -1,10 +1,8 @@
 """Runs a binary: its `main` takes settings classes, whose fields become absl flags."""
 
-import contextlib
 import dataclasses
 import inspect
 import logging
-import os
 import sys
 import types
 import typing
@@ -48,23 +46,6 @@ def run(main: Main, arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Interrupted. Finished work is kept; run the same command to go on.", file=sys.stderr)
         return INTERRUPTED
-
-
-def start_tensorflow() -> None:
-    """Imports TensorFlow without its start-up noise, some of which native code writes whatever the log level."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    standard_error = os.dup(2)
-    with Path(os.devnull).open("w") as nowhere, contextlib.redirect_stderr(nowhere):
-        os.dup2(nowhere.fileno(), 2)
-        try:
-            import tensorflow as tf
-
-            tf.config.list_physical_devices()
-        finally:
-            os.dup2(standard_error, 2)
-            os.close(standard_error)
-    tf.get_logger().setLevel(logging.ERROR)
-    logging.getLogger("absl").setLevel(logging.ERROR)
 
 
 def _find_flagfile(argument: str) -> str:

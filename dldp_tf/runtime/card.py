@@ -32,6 +32,7 @@ class ModelCard:
     width: int
     experts: int
     dimensions: int
+    litert_checksum: int  # CRC-32, which ties the card to the LiteRT file beside it
     recipe: dict[str, Any] = dataclasses.field(default_factory=dict)
     sources: list[dict[str, Any]] = dataclasses.field(default_factory=list)  # what it learned from
     scores: dict[str, Any] = dataclasses.field(default_factory=dict)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import queue
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,9 +23,11 @@ class Interpreters:
     One picture per core beats all cores on one picture: no core waits for another, and decoding overlaps.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, checksum: int | None = None) -> None:
         # Read now, so that the folder can be replaced while the model is in use.
         self._content = path.read_bytes()
+        if checksum is not None and zlib.crc32(self._content) != checksum:
+            raise InputError(f"{path} is damaged or belongs to another model; copy or export the model again.")
         self._idle: queue.SimpleQueue[Interpreter] = queue.SimpleQueue()
         try:
             with self._borrow() as interpreter:

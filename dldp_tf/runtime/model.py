@@ -24,7 +24,7 @@ class Model:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.card = ModelCard.read(folder)
-        self._network = Interpreters(folder / LITERT_FILE)
+        self._network = Interpreters(folder / LITERT_FILE, self.card.litert_checksum)
         self._workers = ThreadPoolExecutor(usable_cores())
 
     @property

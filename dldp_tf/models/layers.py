@@ -1,0 +1,48 @@
+"""Layers that several backbones share."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import layers, ops
+
+Tensor = Any  # a symbolic or a backend tensor
+Stage = Callable[[Tensor], Tensor]
+
+_IMAGENET_MEAN = np.array([0.485, 0.456, 0.406])
+_IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225])
+
+
+def normalize_pixels(pixels: Tensor) -> Tensor:
+    """From 0..255 to the range that ImageNet models expect."""
+    scale, offset = 1 / (255 * _IMAGENET_DEVIATION), -_IMAGENET_MEAN / _IMAGENET_DEVIATION
+    return layers.Rescaling(scale.tolist(), offset.tolist())(pixels)
+
+
+def batch_norm(**options: Any) -> layers.BatchNormalization:
+    # Keras's momentum of 0.99 leaves stale statistics after a short run.
+    return layers.BatchNormalization(momentum=0.9, epsilon=1e-5, **options)
+
+
+def chain(stages: Sequence[Stage], input_shape: Sequence[int], name: str) -> keras.Model:
+    """A functional model that applies the stages in turn."""
+    outputs = inputs = keras.Input(tuple(input_shape))
+    for stage in stages or [layers.Identity()]:
+        outputs = stage(outputs)
+    return keras.Model(inputs, outputs, name=name)
+
+
+@keras.saving.register_keras_serializable("dldp_tf")
+class StripePooling(layers.Layer):
+    """Averages a map [N, H, W, C] in horizontal stripes, giving [N, stripes * C]."""
+
+    def __init__(self, stripes: int, **options: Any) -> None:
+        super().__init__(**options)
+        self.stripes = stripes
+
+    def call(self, features: Tensor) -> Tensor:
+        height = features.shape[1]
+        # Stripes share a row where the height does not divide evenly.
+        bounds = [(i * height // self.stripes, -(-(i + 1) * height // self.stripes)) for i in range(self.stripes)]
+        return ops.concatenate([ops.mean(features[:, top:bottom], axis=(1, 2)) for top, bottom in bounds], axis=-1)

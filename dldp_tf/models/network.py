@@ -1,0 +1,66 @@
+"""A DLDP model in Keras: one trunk, a selector and K experts."""
+
+import dataclasses
+from pathlib import Path
+from typing import Self
+
+import keras
+import numpy as np
+from keras import layers, ops
+
+from dldp_tf.models.backbones import split_baseline, stages_of
+from dldp_tf.models.layers import chain
+from dldp_tf.models.weights import load_model, rebuild, save_model
+
+WEIGHTS_FILE = "network.safetensors"
+
+
+@dataclasses.dataclass(frozen=True)
+class Network:
+    trunk: keras.Model  # RGB pixels in 0..255 [N, H, W, 3] to what the selector and the experts share
+    selector: keras.Model  # to domain logits [N, K]
+    experts: tuple[keras.Model, ...]  # each to embeddings [N, D] of any length
+
+    @classmethod
+    def from_baseline(cls, baseline: keras.Model) -> Self:
+        """A baseline as a model with one domain."""
+        trunk, head = split_baseline(baseline, -1)
+        selector = chain([layers.Dense(1, kernel_initializer="zeros")], trunk.output_shape[1:], "selector")
+        return cls(trunk, selector, (head,))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """Reads the Keras weights of a model folder."""
+        model = load_model(folder / WEIGHTS_FILE)
+        count = model.output["embeddings"].shape[1]
+        experts = tuple(model.get_layer(f"expert_{index}") for index in range(count))
+        return cls(model.get_layer("trunk"), model.get_layer("selector"), experts)
+
+    def save(self, folder: Path) -> None:
+        save_model(self.assemble(), folder / WEIGHTS_FILE, compact=True)
+
+    def assemble(self) -> keras.Model:
+        """Pixels to `domain_probabilities` [N, K] and unit-length `embeddings` [N, K, D], on these same weights."""
+        self.trunk.name, self.selector.name = "trunk", "selector"
+        for index, expert in enumerate(self.experts):
+            expert.name = f"expert_{index}"
+        pixels = keras.Input(self.trunk.input_shape[1:], name="pixels")
+        shared = self.trunk(pixels)
+        embeddings = ops.stack([expert(shared) for expert in self.experts], axis=1)
+        outputs = {
+            "domain_probabilities": layers.Softmax()(self.selector(shared)),
+            "embeddings": layers.UnitNormalization()(embeddings),
+        }
+        return keras.Model(pixels, outputs, name="dldp")
+
+    def projected(self, matrices: np.ndarray, offsets: np.ndarray) -> Self:
+        """A network whose expert k gives `unit(embedding) @ matrices[k] + offsets[k]`; [K, D, D'] and [K, D']."""
+        experts = []
+        for expert, matrix, offset in zip(self.experts, matrices, offsets, strict=True):
+            dense = layers.Dense(len(offset))
+            # A stage of its own keeps these layers' names apart from those of an earlier projection.
+            stages = stages_of(rebuild(expert))
+            projection = chain([layers.UnitNormalization(), dense], expert.output_shape[1:], f"projection_{len(stages)}")
+            dense.set_weights([matrix, offset])
+            experts.append(chain([*stages, projection], expert.input_shape[1:], expert.name))
+        return dataclasses.replace(self, experts=tuple(experts))

@@ -1,0 +1,75 @@
+"""The pooled training data, and the people who stay out of it."""
+
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from dldp_tf.data.dataset import Dataset
+from dldp_tf.data.overlaps import source_record
+from dldp_tf.data.sources import load_dataset
+from dldp_tf.errors import InputError
+from dldp_tf.training.builder import build
+from dldp_tf.training.settings import DataSettings
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Crops:
+    """N encoded pictures. People and cameras are numbered across sources."""
+
+    encoded: np.ndarray  # [N] bytes objects
+    person: np.ndarray
+    camera: np.ndarray  # a source without cameras counts as one
+    source: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.person)
+
+    def subset(self, rows: np.ndarray) -> Self:
+        """The given pictures, with their people numbered from 0 again."""
+        person = np.unique(self.person[rows], return_inverse=True)[1]
+        return type(self)(self.encoded[rows], person, self.camera[rows], self.source[rows])
+
+
+@dataclasses.dataclass(frozen=True)
+class Pool:
+    training: Crops
+    held_out: Crops
+    sources: list[dict[str, Any]]  # for the model card
+    identity: dict[str, Any]  # what a stage records, to notice that its data changed
+
+
+def load_datasets(settings: DataSettings) -> list[Dataset]:
+    if not settings.datasets:
+        raise InputError("--datasets is empty; name cards, tables or folders per person, separated by commas.")
+    return [load_dataset(name, settings.data_root) for name in settings.datasets]
+
+
+def load_pool(settings: DataSettings) -> Pool:
+    datasets = load_datasets(settings)
+    for dataset in datasets:
+        if not dataset.training_samples():
+            raise InputError(f"{dataset.name} has no labelled training pictures; give some rows the split train.")
+    encoded, labels, fingerprints = [], [], []
+    people: dict[tuple[int, str | None], int] = {}
+    cameras: dict[tuple[int, str | None], int] = {}
+    for source, dataset in enumerate(datasets):
+        samples = dataset.training_samples()
+        builder = build(dataclasses.replace(dataset, samples=tuple(samples)), settings.tfds_dir)
+        if builder.fingerprint in fingerprints:
+            raise InputError(f"datasets has the pictures of {dataset.name} twice; name each set once.")
+        fingerprints.append(builder.fingerprint)
+        examples = builder.as_dataset("train", batch_size=1024, decoders={"image": tfds.decode.SkipDecoding()})
+        encoded += [batch["image"].numpy() for batch in examples]
+        for sample in samples:
+            person = people.setdefault((source, sample.person), len(people))
+            labels.append((person, cameras.setdefault((source, sample.camera), len(cameras)), source))
+    crops = Crops(np.concatenate(encoded), *np.array(labels).T)
+    held_people = np.random.default_rng(settings.seed).permutation(len(people))[: round(settings.held_out * len(people))]
+    if len(people) - len(held_people) < 2:
+        raise InputError(f"{', '.join(settings.datasets)}: training needs at least two people who are not held out.")
+    held = np.isin(crops.person, held_people)
+    contents = [f"{dataset.name} {fingerprint}" for dataset, fingerprint in zip(datasets, fingerprints, strict=True)]
+    identity = {"data": contents, "held_out": settings.held_out, "seed": settings.seed}
+    return Pool(crops.subset(~held), crops.subset(held), [source_record(dataset) for dataset in datasets], identity)

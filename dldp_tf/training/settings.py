@@ -1,0 +1,112 @@
+"""Every training flag, defined once. This module imports nothing heavy, so that `--help` is quick."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from dldp_tf.errors import InputError
+from dldp_tf.models.settings import NetworkSettings
+from dldp_tf.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class DataSettings(Settings):
+    datasets: tuple[str, ...] = setting((), help="Cards' names, or paths of cards, tables or folders per person.")
+    data_root: Path | None = setting(None, help="The folder that holds the named data sets.")
+    tfds_dir: Path | None = setting(None, help="Where built sets are kept. Default: TFDS's own folder.")
+    held_out: float = setting(0.05, minimum=0, maximum=0.9, help="Share of people kept for validation and calibration.")
+    seed: int = setting(0, minimum=0, maximum=2**31 - 1, help="Seeds the held-out people, weights and batches.")
+
+
+@dataclass(frozen=True)
+class BatchSettings(Settings):
+    batch_size: int = setting(64, minimum=2, help="Pictures in a step, over all replicas.")
+    pictures_per_person: int = setting(4, minimum=1, help="K of P x K batches; 1 draws pictures independently.")
+    people_per_camera: int = setting(1, minimum=1, help="People drawn together from one camera, as hard negatives.")
+    source_balance: float = setting(1.0, minimum=0, maximum=1, help="1 draws sources equally often, 0 by their size.")
+    crop_margin: tuple[int, ...] = setting((30, 10), minimum=0, help="Extra height and width before the random crop.")
+    camera_effects: float = setting(
+        0.0, minimum=0, maximum=2, help="Strength of colour casts, blur, loose boxes and occlusion; 1 is moderate."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.batch_size % self.pictures_per_person:
+            raise InputError(
+                f"batch_size is {self.batch_size}; expected a multiple of pictures_per_person, {self.pictures_per_person}."
+            )
+        if len(self.crop_margin) != 2:
+            raise InputError(f"crop_margin is {self.crop_margin}; expected height,width.")
+
+
+@dataclass(frozen=True)
+class LearningSettings(Settings):
+    losses: tuple[str, ...] = setting(
+        ("smoothed_softmax", "contrastive"),
+        help="Summed: softmax, smoothed_softmax, triplet, contrastive, or your own as file.py:function.",
+    )
+    optimizer: str = setting("adamw", choices=("adamw", "sgd"), help="sgd has momentum 0.9.")
+    weight_decay: float = setting(5e-4, minimum=0, help="Decay of matrices; biases and norms have none.")
+    dropout: float = setting(0.0, minimum=0, maximum=0.95, help="If above 0, ReLU and dropout before the classifier.")
+    precision: str = setting("float32", choices=("float32", "bfloat16"), help="bfloat16 is mixed precision.")
+
+
+@dataclass(frozen=True)
+class BaselineSettings(Settings):
+    baseline_steps: int = setting(3000, minimum=1, help="Steps of the baseline.")
+    baseline_rate: float = setting(3e-4, minimum=0, help="The baseline's highest learning rate.")
+    baseline_schedule: str = setting(
+        "cosine", choices=("cosine", "thirds"), help="Warm-up and cosine decay, or a tenth after each third."
+    )
+    head_rate_factor: float = setting(10.0, minimum=0, help="How much faster the head and the classifier learn.")
+    frozen_stages: int = setting(0, minimum=0, help="Leading stages that keep their pretrained weights.")
+    refit_head: bool = setting(False, help="Afterwards, solve the head in closed form, to suit unseen cameras.")
+
+
+@dataclass(frozen=True)
+class DiscoverySettings(Settings):
+    domains: int = setting(8, minimum=1, help="k: the number of domains and experts.")
+    split: int = setting(-1, help="Stages that all experts share: 0 is none, as published; -1 is all but the head.")
+    discovery_start: str = setting(
+        "baseline", choices=("baseline", "autoencoder", "random"), help="What is clustered first; random is a control."
+    )
+    autoencoder_steps: int = setting(2000, minimum=1, help="Steps of the autoencoder start.")
+    kmeans_runs: int = setting(25, minimum=1, help="k-means runs in a round; the best is kept.")
+    discovery_steps: int = setting(300, minimum=1, help="Fine-tuning steps in a round.")
+    discovery_rate: float = setting(1e-3, minimum=0, help="The first rounds' rate; a tenth after every two rounds.")
+    discovery_stop: float = setting(0.01, minimum=0, maximum=1, help="Stop when a smaller share changes domain.")
+    discovery_rounds: int = setting(10, minimum=1, help="Stop after this many rounds in any case.")
+
+
+@dataclass(frozen=True)
+class ExpertSettings(Settings):
+    expert_steps: int = setting(300, minimum=0, help="Steps of each expert.")
+    expert_rate: float = setting(1e-4, minimum=0, help="The experts' learning rate.")
+    mining_steps: int = setting(100, minimum=0, help="Further steps on the pictures that an expert misclassifies.")
+    mining_rate: float = setting(1e-5, minimum=0, help="The rate of those steps.")
+
+
+@dataclass(frozen=True)
+class JobSettings(Settings):
+    """Where and how the work runs. None of it changes what is learned, so none of it is compared on resuming."""
+
+    workdir: Path | None = setting(None, help="The run folder.")
+    baseline: Path | None = setting(None, help="Another run folder, whose finished baseline is reused.")
+    strategy: str = setting(
+        "single", choices=("single", "mirrored", "workers"), help="One device, all local GPUs, or TF_CONFIG's workers."
+    )
+    only_experts: tuple[int, ...] = setting((), minimum=0, help="Train just these experts, as one of several jobs.")
+    checkpoint_seconds: float = setting(120.0, minimum=0, help="Time between checkpoints.")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All of the above. Every training stage takes one, and records the parts that it used."""
+
+    job: JobSettings
+    data: DataSettings
+    network: NetworkSettings
+    batches: BatchSettings
+    learning: LearningSettings
+    baseline: BaselineSettings
+    discovery: DiscoverySettings
+    experts: ExpertSettings
