@@ -78,6 +78,12 @@ class Card:
                 tops.append(data_root)
             yield from ((layout, top) for top in dict.fromkeys(tops) if (top / layout.holds).exists())
 
+    def not_found(self, data_root: Path) -> str:
+        layout = self.layouts[0]
+        expected = Path(data_root, *layout.folders[:1], layout.holds)
+        where = f" Get it: {self.download}" if self.download else ""
+        return f"{self.name} is not under {data_root}: found no pictures for it in {expected}.{where}"
+
 
 def card_names() -> list[str]:
     return sorted(path.stem for path in packaged("datasets").glob("*.toml"))
@@ -96,6 +102,8 @@ def read_card(path: Path) -> Card:
         ]
         for rule in (rule for layout in layouts for rule in layout.files):
             re.compile(rule.pattern)
+        if not layouts:
+            raise KeyError("layouts")
         protocol = Protocol(**fields.pop("protocol", {}))
         return Card(path.stem, layouts, protocol=protocol, **fields)
     except KeyError as error:

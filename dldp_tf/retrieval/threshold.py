@@ -1,0 +1,75 @@
+"""Decides whether a score means "the same person", at a stated rate of false alarms per search.
+
+A gallery of a million needs scores that one stranger in twenty million reaches, and calibration sees a few hundred
+people. So each expert gets a model of the tail: the upper quantiles of atanh(cosine) between strangers are fitted
+to those of a normal distribution.
+"""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from dldp_tf.data.dataset import Sample
+from dldp_tf.runtime.embeddings import Embeddings
+
+FALSE_ALARM_RATE = 0.05
+_FEWEST_PEOPLE = 10
+_FEWEST_PAIRS = 200
+_MOST_PICTURES = 4000
+_TAIL = 0.05
+_HIGHEST_COSINE = 1 - 1e-4  # so that the query's own picture always passes
+
+
+def calibrate(embeddings: Embeddings, samples: Sequence[Sample]) -> dict[str, Any] | None:
+    """Fits each expert's tail on people who were held out from training; None if there are too few.
+
+    Where the samples come from several sets, no label of a person or a camera may be used by two of them.
+    """
+    rows = np.flatnonzero([sample.person is not None for sample in samples])
+    rows = np.random.default_rng(0).permutation(rows)[:_MOST_PICTURES]
+    names, people = np.unique([str(samples[row].person) for row in rows], return_inverse=True)
+    if len(names) < _FEWEST_PEOPLE:
+        return None
+    sites = _sites(people, [samples[row].camera for row in rows])
+    # Strangers from another site are told apart by their background alone, and never share a real gallery.
+    strangers = np.triu((people[:, None] != people) & (sites[:, None] == sites))
+    if strangers.sum() < _FEWEST_PAIRS:
+        return None
+    experts = [_fit_tail((vectors @ vectors.T)[strangers]) for vectors in embeddings.embeddings[rows].swapaxes(0, 1)]
+    return {"false_alarm_rate": FALSE_ALARM_RATE, "tail": "normal", "people": len(names), "experts": experts}
+
+
+def cutoff(threshold: dict[str, Any], domain: int, gallery_size: int, false_alarm_rate: float | None = None) -> float:
+    """The cosine that the best of `gallery_size` strangers reaches in `false_alarm_rate` of all searches."""
+    rate = threshold["false_alarm_rate"] if false_alarm_rate is None else false_alarm_rate
+    per_pair = -math.expm1(math.log1p(-rate) / max(gallery_size, 1))
+    tail = threshold["experts"][domain]
+    return min(math.tanh(tail["location"] - tail["scale"] * NormalDist().inv_cdf(per_pair)), _HIGHEST_COSINE)
+
+
+def same_person(
+    threshold: dict[str, Any] | None, scores: np.ndarray, domain: int, gallery_size: int
+) -> np.ndarray | None:
+    """Which cosine scores of one search pass, or None for a model without a calibration."""
+    return None if threshold is None else np.asarray(scores) >= cutoff(threshold, int(domain), gallery_size)
+
+
+def _sites(people: np.ndarray, cameras: Sequence[str | None]) -> np.ndarray:
+    """Each picture's site: a group of cameras that are linked by the people they share."""
+    from scipy.sparse import coo_array, csgraph  # Slow to import, and a search never calibrates.
+
+    camera_nodes = people.max() + 1 + np.unique([str(camera) for camera in cameras], return_inverse=True)[1]
+    size = camera_nodes.max() + 1
+    links = coo_array((np.ones(len(people)), (people, camera_nodes)), shape=(size, size))
+    return csgraph.connected_components(links, directed=False)[1][people]
+
+
+def _fit_tail(cosines: np.ndarray) -> dict[str, float]:
+    # The last few scores are left out: they are noise, or one person under two labels.
+    shares = np.geomspace(max(_TAIL, 50 / len(cosines)), max(5 / len(cosines), 1e-4), 20)
+    heights = np.arctanh(np.clip(np.quantile(cosines, 1 - shares), -_HIGHEST_COSINE, _HIGHEST_COSINE))
+    scale, location = np.polyfit([-NormalDist().inv_cdf(share) for share in shares], heights, 1)
+    return {"location": float(location), "scale": float(scale)}
