@@ -1,0 +1,34 @@
+"""Converts DETR to LiteRT. `footage.detr` runs this once, as a process: WEIGHTS PRECISION FOLDER."""
+
+import sys
+from pathlib import Path
+
+from dldp_tf.errors import InputError
+from dldp_tf.footage.detr import BACKBONE_FILE, TRANSFORMER_FILE
+from dldp_tf.quiet import start_tensorflow
+from dldp_tf.storage import atomic
+
+
+def convert_detr(name: str, precision: str, folder: Path) -> None:
+    from dldp_tf.models.hub import pretrained_weights
+
+    weights = pretrained_weights(name)  # First, so that a failed download does not wait for TensorFlow.
+    start_tensorflow()
+    from dldp_tf.export.litert import convert_to_litert
+    from dldp_tf.models.detr import detr_backbone, detr_transformer
+
+    try:
+        parts = {BACKBONE_FILE: detr_backbone(weights), TRANSFORMER_FILE: detr_transformer(weights)}
+    except KeyError as error:
+        raise InputError(f"{name} does not hold DETR's weights: {error} is missing.") from error
+    with atomic(folder) as draft:
+        draft.mkdir()
+        for file_name, model in parts.items():
+            (draft / file_name).write_bytes(convert_to_litert(model, int8=precision == "int8"))
+
+
+if __name__ == "__main__":
+    try:
+        convert_detr(sys.argv[1], sys.argv[2], Path(sys.argv[3]))
+    except (InputError, OSError) as error:
+        sys.exit(str(error))
