@@ -24,7 +24,9 @@ def dldp(capsys):
 
     def call(stage, *arguments, **flags):
         named = [
-            f"--{name}={item}" for name, value in flags.items() for item in (value if isinstance(value, list) else [value])
+            f"--{name}={item}"
+            for name, value in flags.items()
+            for item in (value if isinstance(value, list) else [value])
         ]
         capsys.readouterr()
         status = main([stage, *map(str, arguments), *named])

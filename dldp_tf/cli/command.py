@@ -22,14 +22,16 @@ INTERRUPTED = 130
 
 
 def run(main: Main, arguments: Sequence[str] | None = None) -> int:
-    """Parses the flags, calls `main` and returns the exit status."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    """Parses the flags, calls `main` and returns the exit status. A binary's `PRESET` flags come before the user's."""
+    binary = sys.modules[main.__module__]
+    arguments = [*getattr(binary, "PRESET", ()), *(sys.argv[1:] if arguments is None else arguments)]
     classes = [hint for name, hint in typing.get_type_hints(main).items() if name != "return"]
     values = flags.FlagValues()
-    for settings_class in classes:
+    flag_classes = [part for settings_class in classes for part in _parts(settings_class) or [settings_class]]
+    for settings_class in flag_classes:
         _define_flags(settings_class, values)
     if {"--help", "-h"} & set(arguments):
-        print(inspect.getdoc(sys.modules[main.__module__]), _flag_help(classes, values), sep="\n\n")
+        print(inspect.getdoc(binary), _flag_help(flag_classes, values), sep="\n\n")
         return 0
     logging.basicConfig(format="%(message)s")
     logging.getLogger("dldp_tf").setLevel(logging.INFO)
@@ -62,6 +64,11 @@ def _typed_fields(settings_class: Any) -> list[tuple[dataclasses.Field, Any]]:
     return [(field, hint.__args__[0] if isinstance(hint, types.UnionType) else hint) for field, hint in fields]
 
 
+def _parts(settings_class: Any) -> list[Any]:
+    """The classes that a recipe is made of; plain settings have none."""
+    return [hint for _, hint in _typed_fields(settings_class) if dataclasses.is_dataclass(hint)]
+
+
 def _define_flags(settings_class: Any, values: flags.FlagValues) -> None:
     definers: dict[Any, Any] = {bool: flags.DEFINE_bool, int: flags.DEFINE_integer, float: flags.DEFINE_float}
     for field, hint in _typed_fields(settings_class):
@@ -73,6 +80,8 @@ def _define_flags(settings_class: Any, values: flags.FlagValues) -> None:
 
 
 def _from_flags(settings_class: Any, values: flags.FlagValues) -> Any:
+    if parts := _parts(settings_class):
+        return settings_class(*(_from_flags(part, values) for part in parts))
     given = {}
     for field, hint in _typed_fields(settings_class):
         value = values[field.name].value

@@ -18,13 +18,14 @@ def convert_detr(name: str, precision: str, folder: Path) -> None:
     from dldp_tf.models.detr import detr_backbone, detr_transformer
 
     try:
-        parts = {BACKBONE_FILE: detr_backbone(weights), TRANSFORMER_FILE: detr_transformer(weights)}
+        backbone, transformer = detr_backbone(weights), detr_transformer(weights)
     except KeyError as error:
         raise InputError(f"{name} does not hold DETR's weights: {error} is missing.") from error
     with atomic(folder) as draft:
         draft.mkdir()
-        for file_name, model in parts.items():
-            (draft / file_name).write_bytes(convert_to_litert(model, int8=precision == "int8"))
+        (draft / BACKBONE_FILE).write_bytes(convert_to_litert(backbone, int8=precision == "int8"))
+        # In int8 the transformer misplaces small people, and it is a small part of the work.
+        (draft / TRANSFORMER_FILE).write_bytes(convert_to_litert(transformer, int8=False))
 
 
 if __name__ == "__main__":

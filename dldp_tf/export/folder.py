@@ -61,7 +61,7 @@ def publish(source: Path, folder: Path, version: int | None) -> ModelCard:
 
 
 def _fill(folder: Path, source: Path, card: ModelCard, version: int | None) -> None:
-    files = [path for path in source.iterdir() if path.is_file() and not path.name.startswith(".")]
+    files = [] if source == folder else [path for path in source.glob("[!.]*") if path.is_file()]
     # The card names the model, so it goes last; until then its checksum keeps readers off a half-replaced folder.
     for path in sorted(files, key=lambda path: path.name == CARD_FILE):
         with atomic(folder / path.name) as draft:
@@ -79,4 +79,6 @@ def _check_destination(folder: Path, model_id: str, version: int | None) -> None
         versions = [int(path.name) for path in (folder / SAVED_MODEL_FOLDER).glob("*") if path.name.isdecimal()]
         newest = max(versions, default=1)
         if (version or 0) <= newest:
-            raise InputError(f"{folder} holds another model; give a new folder, or replace it with --version={newest + 1}.")
+            raise InputError(
+                f"{folder} holds another model; give a new folder, or replace it with --version={newest + 1}."
+            )

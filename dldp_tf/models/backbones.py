@@ -55,6 +55,8 @@ def split_baseline(baseline: keras.Model, split: int) -> tuple[keras.Model, kera
     """The first `split` stages as a trunk, and the rest as a branch. Both share the baseline's weights."""
     stages = stages_of(baseline)
     if not -len(stages) <= split < len(stages):
-        raise InputError(f"split is {split}; this network has {len(stages)} stages, so expected at most {len(stages) - 1}.")
+        raise InputError(
+            f"split is {split}; this network has {len(stages)} stages, so expected at most {len(stages) - 1}."
+        )
     trunk = chain(stages[:split], baseline.input_shape[1:], "trunk")
     return trunk, chain(stages[split:], trunk.output_shape[1:], "branch")

@@ -46,9 +46,11 @@ class Network:
             expert.name = f"expert_{index}"
         pixels = keras.Input(self.trunk.input_shape[1:], name="pixels")
         shared = self.trunk(pixels)
+        logits = self.selector(shared)
         embeddings = ops.stack([expert(shared) for expert in self.experts], axis=1)
         outputs = {
-            "domain_probabilities": layers.Softmax()(self.selector(shared)),
+            # Written out, because Keras warns of a softmax over a baseline's one domain.
+            "domain_probabilities": ops.exp(logits - ops.logsumexp(logits, axis=1, keepdims=True)),
             "embeddings": layers.UnitNormalization()(embeddings),
         }
         return keras.Model(pixels, outputs, name="dldp")
@@ -60,7 +62,9 @@ class Network:
             dense = layers.Dense(len(offset))
             # A stage of its own keeps these layers' names apart from those of an earlier projection.
             stages = stages_of(rebuild(expert))
-            projection = chain([layers.UnitNormalization(), dense], expert.output_shape[1:], f"projection_{len(stages)}")
+            projection = chain(
+                [layers.UnitNormalization(), dense], expert.output_shape[1:], f"projection_{len(stages)}"
+            )
             dense.set_weights([matrix, offset])
             experts.append(chain([*stages, projection], expert.input_shape[1:], expert.name))
         return dataclasses.replace(self, experts=tuple(experts))

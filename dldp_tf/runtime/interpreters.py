@@ -11,6 +11,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from dldp_tf.errors import InputError
+from dldp_tf.quiet import silenced
 
 
 def usable_cores() -> int:
@@ -30,7 +31,7 @@ class Interpreters:
             raise InputError(f"{path} is damaged or belongs to another model; copy or export the model again.")
         self._idle: queue.SimpleQueue[Interpreter] = queue.SimpleQueue()
         try:
-            with self._borrow() as interpreter:
+            with silenced(), self._borrow() as interpreter:  # LiteRT announces its first delegate
                 runner = interpreter.get_signature_runner()
                 (self._input,) = (detail["index"] for detail in runner.get_input_details().values())
                 self._outputs = {name: detail["index"] for name, detail in runner.get_output_details().items()}

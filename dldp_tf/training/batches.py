@@ -1,6 +1,7 @@
 """tf.data pipelines: what a branch of the network is fed, for training and for a plain pass."""
 
 import abc
+import dataclasses
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -41,9 +42,14 @@ class Feed(abc.ABC):
         """A batch's inputs as the branch takes them. It runs inside the training step, on the device."""
         return inputs
 
-    def batches(self, seed: int, rows: np.ndarray | None = None, settings: BatchSettings | None = None) -> Batches:
-        """Endless training batches, drawn from `rows` or from all pictures."""
-        sampler, size = Sampler(self.crops, settings or self.settings, seed, rows), self.settings.batch_size
+    def precision(self, asked: str) -> str:
+        """The precision in which a branch on these inputs should train."""
+        return asked
+
+    def batches(self, seed: int, rows: np.ndarray | None = None, *, independent: bool = False) -> Batches:
+        """Endless training batches, drawn from `rows` or from all pictures; `independent` ones ignore people."""
+        settings = dataclasses.replace(self.settings, pictures_per_person=1) if independent else self.settings
+        sampler, size = Sampler(self.crops, settings, seed, rows), settings.batch_size
 
         def dataset(first_step: int, context: tf.distribute.InputContext) -> tf.data.Dataset:
             local = context.num_replicas_in_sync // context.num_input_pipelines
@@ -85,6 +91,10 @@ class PictureFeed(Feed):
         pictures = tf.data.Dataset.from_tensor_slices(tf.constant(encoded, tf.string))
         return pictures.map(resize, num_parallel_calls=tf.data.AUTOTUNE).batch(16).prefetch(2)
 
+    def thumbnails(self) -> np.ndarray:
+        """All unchanged pictures as uint8."""
+        return np.concatenate([tf.saturate_cast(pixels, tf.uint8) for pixels in self.pixels()])
+
     def predict(self, branch: keras.Model, rows: np.ndarray | None = None) -> np.ndarray:
         @tf.function(input_signature=[tf.TensorSpec((None, *self._size, 3))], autograph=False)
         def forward(pixels: tf.Tensor) -> tf.Tensor:
@@ -109,6 +119,9 @@ class FeatureFeed(Feed):
     def __init__(self, crops: Crops, settings: BatchSettings, features: np.ndarray) -> None:
         super().__init__(crops, settings)
         self._features = features
+
+    def precision(self, asked: str) -> str:
+        return "float32"  # A head alone is too small to gain from less.
 
     def predict(self, branch: keras.Model, rows: np.ndarray | None = None) -> np.ndarray:
         features = self._features if rows is None else self._features[rows]

@@ -22,16 +22,21 @@ def new_classifier(dimensions: int, classes: int, dropout: float, seed: int) -> 
     return chain([*before, dense], (dimensions,), "classifier")
 
 
-def aim_at_centres(classifier: keras.Model, embeddings: np.ndarray, labels: np.ndarray) -> None:
-    """Starts a classifier from its classes' mean embeddings; a random one would first wreck the trained branch."""
-    centres = np.zeros((classifier.output_shape[1], embeddings.shape[1]), np.float32)
+def centre_weights(embeddings: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+    """A classifier's start [D, classes] from its classes' means; a random one would first wreck a trained branch."""
+    centres = np.zeros((classes, embeddings.shape[1]), np.float32)
     np.add.at(centres, labels, unit_length(embeddings))
-    length = max(np.linalg.norm(embeddings, axis=1).mean(), 1e-6)
-    classifier.set_weights([unit_length(centres).T * _LOGIT_SCALE / length])
+    return unit_length(centres).T * _LOGIT_SCALE / max(np.linalg.norm(embeddings, axis=1).mean(), 1e-6)
 
 
 def classification_losses(
-    feed: Feed, branch: keras.Model, classifier: keras.Model, labels: np.ndarray, losses: Mapping[str, Loss], *, batch_statistics: bool = True
+    feed: Feed,
+    branch: keras.Model,
+    classifier: keras.Model,
+    labels: np.ndarray,
+    losses: Mapping[str, Loss],
+    *,
+    batch_statistics: bool = True,
 ) -> Callable[[Batch], dict[str, tf.Tensor]]:
     """A task's losses; `labels` [N] holds the class of each of the feed's pictures.
 

@@ -10,6 +10,7 @@ import tensorflow as tf
 from dldp_tf.errors import InputError
 from dldp_tf.models.weights import rebuild
 
+POLICIES = {"float32": "float32", "bfloat16": "mixed_bfloat16"}
 _LOG = logging.getLogger(__name__)
 
 
@@ -35,9 +36,8 @@ def is_chief(strategy: tf.distribute.Strategy) -> bool:
 
 def training_copy(model: keras.Model, precision: str, strategy: tf.distribute.Strategy) -> keras.Model:
     """A copy whose weights live on every replica, and whose batch norm sees the global batch."""
-    policy = "float32" if precision == "float32" else f"mixed_{precision}"
     with strategy.scope():
-        return rebuild(model, policy=policy, synchronized=strategy.num_replicas_in_sync > 1)
+        return rebuild(model, policy=POLICIES[precision], synchronized=strategy.num_replicas_in_sync > 1)
 
 
 def global_batch(local: tf.Tensor) -> tf.Tensor:

@@ -24,6 +24,10 @@ _REPORT_EVERY = 20  # steps
 Schedule = Callable[[int], float]
 
 
+def constant_schedule(rate: float) -> Schedule:
+    return lambda step: rate
+
+
 def cosine_schedule(rate: float, steps: int) -> Schedule:
     warmup = max(1, steps // 20)
     return lambda step: rate * min(1, (step + 1) / warmup) * (1 + math.cos(math.pi * step / steps)) / 2

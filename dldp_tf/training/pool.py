@@ -1,16 +1,17 @@
 """The pooled training data, and the people who stay out of it."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import tensorflow_datasets as tfds
 
 from dldp_tf.data.dataset import Dataset
-from dldp_tf.data.overlaps import source_record
+from dldp_tf.data.overlaps import refuse_shared_people, source_record
 from dldp_tf.data.sources import load_dataset
 from dldp_tf.errors import InputError
-from dldp_tf.training.builder import build
+from dldp_tf.training.builder import DldpPeople, build
 from dldp_tf.training.settings import DataSettings
 
 
@@ -31,6 +32,16 @@ class Crops:
         person = np.unique(self.person[rows], return_inverse=True)[1]
         return type(self)(self.encoded[rows], person, self.camera[rows], self.source[rows])
 
+    def as_arrays(self) -> dict[str, np.ndarray]:
+        """A form that an .npz can hold without pickle."""
+        ends = np.cumsum([len(picture) for picture in self.encoded], dtype=np.int64)
+        return vars(self) | {"encoded": np.frombuffer(b"".join(self.encoded), np.uint8), "ends": ends}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
+        encoded = [picture.tobytes() for picture in np.split(arrays["encoded"], arrays["ends"])[:-1]]
+        return cls(np.array(encoded, object), arrays["person"], arrays["camera"], arrays["source"])
+
 
 @dataclasses.dataclass(frozen=True)
 class Pool:
@@ -46,8 +57,14 @@ def load_datasets(settings: DataSettings) -> list[Dataset]:
     return [load_dataset(name, settings.data_root) for name in settings.datasets]
 
 
+def build_training_split(dataset: Dataset, tfds_dir: Path | None) -> DldpPeople:
+    """Builds only what training reads, so that no test picture is ever in the pool's files."""
+    return build(dataclasses.replace(dataset, samples=tuple(dataset.training_samples())), tfds_dir)
+
+
 def load_pool(settings: DataSettings) -> Pool:
     datasets = load_datasets(settings)
+    refuse_shared_people(datasets)
     for dataset in datasets:
         if not dataset.training_samples():
             raise InputError(f"{dataset.name} has no labelled training pictures; give some rows the split train.")
@@ -55,18 +72,19 @@ def load_pool(settings: DataSettings) -> Pool:
     people: dict[tuple[int, str | None], int] = {}
     cameras: dict[tuple[int, str | None], int] = {}
     for source, dataset in enumerate(datasets):
-        samples = dataset.training_samples()
-        builder = build(dataclasses.replace(dataset, samples=tuple(samples)), settings.tfds_dir)
+        builder = build_training_split(dataset, settings.tfds_dir)
         if builder.fingerprint in fingerprints:
             raise InputError(f"datasets has the pictures of {dataset.name} twice; name each set once.")
         fingerprints.append(builder.fingerprint)
         examples = builder.as_dataset("train", batch_size=1024, decoders={"image": tfds.decode.SkipDecoding()})
         encoded += [batch["image"].numpy() for batch in examples]
-        for sample in samples:
+        for sample in builder.dataset.samples:
             person = people.setdefault((source, sample.person), len(people))
             labels.append((person, cameras.setdefault((source, sample.camera), len(cameras)), source))
     crops = Crops(np.concatenate(encoded), *np.array(labels).T)
-    held_people = np.random.default_rng(settings.seed).permutation(len(people))[: round(settings.held_out * len(people))]
+    held_people = np.random.default_rng(settings.seed).permutation(len(people))[
+        : round(settings.held_out * len(people))
+    ]
     if len(people) - len(held_people) < 2:
         raise InputError(f"{', '.join(settings.datasets)}: training needs at least two people who are not held out.")
     held = np.isin(crops.person, held_people)

@@ -17,6 +17,7 @@ from dldp_tf.storage import atomic, exclusive, read_json, write_json, write_text
 
 FORMAT_VERSION = 1
 RECORD_FILE = "stage.json"
+WEIGHTS_FILE = "weights.safetensors"
 _FLAGS_FILE = "flags.cfg"
 _LOG_FILE = "log.txt"
 
@@ -38,6 +39,10 @@ class Stage:
     @property
     def flags(self) -> dict[str, Any]:
         return self._record()["flags"]
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        return self._record()["inputs"]
 
     @property
     def results(self) -> dict[str, Any]:

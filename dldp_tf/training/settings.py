@@ -83,6 +83,9 @@ class ExpertSettings(Settings):
     expert_rate: float = setting(1e-4, minimum=0, help="The experts' learning rate.")
     mining_steps: int = setting(100, minimum=0, help="Further steps on the pictures that an expert misclassifies.")
     mining_rate: float = setting(1e-5, minimum=0, help="The rate of those steps.")
+    expert_share: float = setting(
+        1.0, minimum=0, maximum=1, help="Share of its change that an expert keeps; less holds it near the baseline."
+    )
 
 
 @dataclass(frozen=True)

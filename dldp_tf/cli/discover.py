@@ -1,0 +1,18 @@
+"""Finds prototype domains with a run's baseline, and trains the selector that picks among them."""
+
+import sys
+
+from dldp_tf.cli.command import run
+from dldp_tf.quiet import start_tensorflow
+from dldp_tf.training.settings import Recipe
+
+
+def main(recipe: Recipe) -> None:
+    start_tensorflow()
+    from dldp_tf.training.pipeline import run_stage
+
+    print(run_stage("discover", recipe))
+
+
+if __name__ == "__main__":
+    sys.exit(run(main))

@@ -1,0 +1,19 @@
+"""Runs prepare, train_baseline, discover, train_experts and export, skipping what is finished."""
+
+import sys
+
+from dldp_tf.cli.command import run
+from dldp_tf.quiet import start_tensorflow
+from dldp_tf.training.settings import Recipe
+
+
+def main(recipe: Recipe) -> None:
+    start_tensorflow()
+    from dldp_tf.training.pipeline import run_pipeline
+
+    for line in run_pipeline(recipe):
+        print(line, flush=True)
+
+
+if __name__ == "__main__":
+    sys.exit(run(main))

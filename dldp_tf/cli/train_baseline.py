@@ -1,0 +1,18 @@
+"""Trains one network on all people of the pooled data sets."""
+
+import sys
+
+from dldp_tf.cli.command import run
+from dldp_tf.quiet import start_tensorflow
+from dldp_tf.training.settings import Recipe
+
+
+def main(recipe: Recipe) -> None:
+    start_tensorflow()
+    from dldp_tf.training.pipeline import run_stage
+
+    print(run_stage("train_baseline", recipe))
+
+
+if __name__ == "__main__":
+    sys.exit(run(main))

@@ -1,0 +1,46 @@
+"""The start that the paper compares with: an embedding that never saw a person's label."""
+
+import dataclasses
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import layers, ops
+
+from dldp_tf.models.layers import chain
+from dldp_tf.models.weights import rebuild
+from dldp_tf.training.batches import Batch, Feed, PictureFeed
+from dldp_tf.training.devices import find_strategy, global_batch, training_copy
+from dldp_tf.training.loop import Task, cosine_schedule, fit
+from dldp_tf.training.run import Stage
+from dldp_tf.training.settings import Recipe
+
+_TARGET_SIZE = (32, 16)
+_RATE = 1e-3
+
+
+def train_autoencoder(branch: keras.Model, feed: Feed, stage: Stage, recipe: Recipe) -> keras.Model:
+    """A branch of the same shape, trained from random weights to redraw each picture from its embedding."""
+    keras.utils.set_random_seed(recipe.data.seed)
+    decoding = [
+        layers.Dense(8 * 4 * 32, "relu"),
+        layers.Reshape((8, 4, 32)),
+        layers.Conv2DTranspose(32, 4, 2, "same", activation="relu"),
+        layers.Conv2DTranspose(3, 4, 2, "same"),
+    ]
+    strategy = find_strategy(recipe.job.strategy)
+    encoder = training_copy(keras.models.clone_model(branch, recursive=True), "float32", strategy)
+    decoder = training_copy(chain(decoding, branch.output_shape[1:], "decoder"), "float32", strategy)
+    targets = PictureFeed(feed.crops, feed.settings, _TARGET_SIZE).thumbnails()
+
+    def losses(batch: Batch) -> dict[str, tf.Tensor]:
+        drawn = decoder(encoder(feed.enter(batch.inputs), training=True))
+        errors = ops.square(drawn - tf.cast(tf.gather(targets, batch.rows), np.float32) / 255)
+        return {"reconstruction": ops.mean(global_batch(errors))}
+
+    steps = recipe.discovery.autoencoder_steps
+    batches = feed.batches(recipe.data.seed, independent=True)
+    task = Task("autoencoder", [(encoder, 1.0), (decoder, 1.0)], losses, batches, steps, cosine_schedule(_RATE, steps))
+    learning = dataclasses.replace(recipe.learning, optimizer="adamw")
+    fit(task, stage.folder / "autoencoder.npz", stage.logs / "autoencoder", learning, recipe.job)
+    return rebuild(encoder)

@@ -1,0 +1,37 @@
+"""Solves the embedding head in closed form.
+
+A head that gradient descent shaped for the pool's people throws away what other people differ by. Linear
+discriminant analysis on the pooled features keeps it, and mutes what changes between one person's pictures.
+"""
+
+import keras
+import numpy as np
+import scipy.linalg
+
+from dldp_tf.models.backbones import stages_of
+from dldp_tf.training.pool import Crops
+
+_SHRINKAGE = 0.3  # of the within-person scatter towards a sphere
+
+
+def refit_head(head: keras.Model, features: np.ndarray, crops: Crops) -> None:
+    """Sets the head's weights from its inputs `features` [N, F]; F is at least the embedding's size."""
+    dense, norm = stages_of(head)
+    # Differences between cameras count as noise: they must not be what makes a direction worth keeping.
+    wanted, nuisance = _scatter_within(features, crops.camera), _scatter_within(features, crops.person)
+    size = len(nuisance)
+    nuisance += _SHRINKAGE * max(np.trace(nuisance) / size, 1e-6) * np.eye(size)
+    directions = scipy.linalg.eigh(wanted, nuisance, subset_by_index=(size - dense.units, size - 1))[1]
+    directions = directions.astype(np.float32)
+    projected = features @ directions
+    mean, variance = projected.mean(axis=0), projected.var(axis=0)
+    dense.set_weights([directions])
+    norm.set_weights([np.sqrt(variance + norm.epsilon), mean, variance])  # centres, and leaves the scale alone
+
+
+def _scatter_within(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    _, groups, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    means = np.zeros((len(counts), features.shape[1]), np.float32)
+    np.add.at(means, groups, features)
+    residuals = features - (means / counts[:, None].astype(np.float32))[groups]
+    return (residuals.T @ residuals).astype(np.float64) / len(features)
