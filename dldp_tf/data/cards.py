@@ -2,15 +2,19 @@
 
 import re
 import tomllib
+import typing
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from dldp_tf.errors import InputError
 from dldp_tf.storage import check_version, packaged
 
 FORMAT_VERSION = 1
+SPLITS = ("train", "query", "gallery")
+
+Part = TypeVar("Part")
 
 
 @dataclass(frozen=True)
@@ -48,12 +52,12 @@ class Protocol:
 
     people: str = "given"  # who is tested: "given" by the files, "random", or a published list (see trials.py)
     trials: int = 1
-    test_share: float = 0.5
+    test_share: float | int = 0.5
     queries: str = "first_camera"  # or "one_per_camera", "one_per_person"
     single_shot: bool = False  # one gallery picture a person
+    distractor_camera: str | None = None  # only this camera's distractors join the gallery
     tracklets: bool = False  # tracklets are ranked, not pictures
-    queries_in_gallery: bool = False
-    scenes: str | None = None  # a person-search benchmark: "prw" or "cuhk_sysu"
+    scenes: str | None = None  # a person-search benchmark: see evaluation/search_settings.py
 
 
 @dataclass(frozen=True)
@@ -97,19 +101,43 @@ def read_card(path: Path) -> Card:
     try:
         fields = _fields(path)
         layouts = [
-            Layout(**{**layout, "files": [FileRule(**rule) for rule in layout.get("files", ())]})
+            _checked(Layout(**{**layout, "files": [_rule(rule) for rule in layout.get("files", ())]}))
             for layout in fields.pop("layouts")
         ]
-        for rule in (rule for layout in layouts for rule in layout.files):
-            re.compile(rule.pattern)
         if not layouts:
             raise KeyError("layouts")
-        protocol = Protocol(**fields.pop("protocol", {}))
-        return Card(path.stem, layouts, protocol=protocol, **fields)
+        protocol = _checked(Protocol(**fields.pop("protocol", {})))
+        if protocol.trials < 1 or not 0 < protocol.test_share <= 1:
+            raise TypeError("expected at least one trial, and a test_share above 0 and at most 1")
+        return _checked(Card(path.stem, layouts, protocol=protocol, **fields))
     except KeyError as error:
         raise InputError(f"{path} is not a data set card: it has no {error}. See docs/datasets.md.") from error
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError, TypeError, re.error) as error:
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, TypeError, AttributeError, re.error) as error:
         raise InputError(f"{path} is not a data set card: {error}. See docs/datasets.md.") from error
+
+
+def _rule(fields: dict[str, Any]) -> FileRule:
+    rule = _checked(FileRule(**fields))
+    re.compile(rule.pattern)
+    if rule.split not in (*SPLITS, None):
+        raise TypeError(f'split is "{rule.split}"; expected train, query or gallery')
+    return rule
+
+
+def _checked(part: Part) -> Part:
+    """Raises TypeError unless each field has its declared type."""
+    for name, hint in typing.get_type_hints(type(part)).items():
+        value, kind = getattr(part, name), typing.get_origin(hint)
+        if kind is Sequence:
+            fits = isinstance(value, list | tuple) and all(isinstance(item, hint.__args__) for item in value)
+            expected = f"a list of {hint.__args__[0].__name__}"
+        elif kind is Mapping:
+            fits, expected = all(isinstance(item, int) for item in value.values()), "whole numbers"
+        else:
+            fits, expected = isinstance(value, hint), getattr(hint, "__args__", [hint])[0].__name__
+        if not fits:
+            raise TypeError(f"{name} is {value!r}; expected {expected}")
+    return part
 
 
 def _fields(path: Path) -> dict[str, Any]:

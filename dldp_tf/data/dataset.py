@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from dldp_tf.data.cards import Card
+from dldp_tf.data.cards import SPLITS, Card
 from dldp_tf.data.pictures import StoredPicture
 
-SPLITS = ("train", "query", "gallery")
+__all__ = ["SPLITS", "Dataset", "Sample"]
 
 
 @dataclass(frozen=True, slots=True)

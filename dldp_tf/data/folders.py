@@ -2,15 +2,34 @@
 
 import os
 from collections import deque
+from collections.abc import Set
 from pathlib import Path
 
 from dldp_tf.errors import InputError
 
-EXTENSIONS = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".avif", ".tif", ".tiff", ".gif", ".ppm"}
+# HEIC cannot be read. It is listed so that a phone's pictures are refused by name, not passed over.
+EXTENSIONS = frozenset(
+    {
+        ".jpg",
+        ".jpeg",
+        ".jpe",
+        ".jfif",
+        ".png",
+        ".bmp",
+        ".webp",
+        ".avif",
+        ".tif",
+        ".tiff",
+        ".gif",
+        ".ppm",
+        ".pgm",
+        ".heic",
+    }
+)
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
 
-def picture_names(folder: Path) -> list[str]:
+def picture_names(folder: Path, extensions: Set[str] = EXTENSIONS) -> list[str]:
     """The sorted relative paths of all pictures under `folder`, less hidden and system files.
 
     Links are followed, but each folder is read once, under its real name if that is inside too.
@@ -33,6 +52,6 @@ def picture_names(folder: Path) -> list[str]:
                     continue
                 if entry.is_dir():
                     (waiting.append if entry.is_symlink() else waiting.appendleft)(f"{prefix}{name}/")
-                elif name[name.rfind(".") :].lower() in EXTENSIONS:
+                elif name[name.rfind(".") :].lower() in extensions:
                     names.append(prefix + name)
     return sorted(names)

@@ -24,8 +24,8 @@ def read_variable(path: Path, *names: str) -> Any:
 
 
 def find_beside(top: Path, name: str, *folders: str) -> Path:
-    """A file that is downloaded apart from its set: in the top folder, one of the two above, or `folders` of those."""
-    for parent in (top, *top.absolute().parents[:2]):
+    """A file that is downloaded apart from its set: in the top folder, one of the three above, or `folders` of those."""
+    for parent in (top, *top.absolute().parents[:3]):
         for folder in (".", *folders):
             if (parent / folder / name).is_file():
                 return parent / folder / name

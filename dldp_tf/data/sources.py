@@ -34,7 +34,7 @@ def load_dataset(name_or_path: str, data_root: Path | None, *, need_pictures: bo
             raise InputError(f"{name_or_path} is looked up under --data_root; give the folder that holds it.")
         dataset = from_card(named_card(name_or_path), data_root)
     elif name_or_path and path.is_dir():
-        dataset = _known_folder(path.absolute()) or read_folder(path.absolute())
+        dataset = _known_folder(path.absolute()) or _recognised(read_folder(path.absolute()))
     elif not path.is_file():
         close = difflib.get_close_matches(name_or_path.lower(), card_names(), n=3) or card_names()
         raise InputError(f'"{name_or_path}" is neither a file, a folder nor a card, such as {", ".join(close)}.')
@@ -68,6 +68,13 @@ def _known_folder(folder: Path) -> Dataset | None:
             except MissingDatasetError:
                 continue
     return None
+
+
+def _recognised(dataset: Dataset) -> Dataset:
+    """Market-1501 under another folder name still overlaps PRW and MARS."""
+    market = named_card("market1501")
+    is_market = all(len(dataset.split(split)) == market.expected[split] for split in ("train", "query"))
+    return dataclasses.replace(dataset, terms=market.terms, card=market) if is_market else dataset
 
 
 def _refuse_people_on_both_sides(dataset: Dataset, place: str) -> None:

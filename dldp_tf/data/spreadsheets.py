@@ -34,6 +34,8 @@ def read_rows(path: Path, columns: Mapping[str, Sequence[str]], key: str) -> Ite
                         f"put quotes around values that hold {delimiter!r}."
                     )
                 cells = {name: _unguarded(row[at].strip()) if at < len(row) else "" for name, at in places.items()}
+                if any("\n" in cell or "\r" in cell for cell in cells.values()):
+                    raise InputError(f"{path}, row {number}: a cell runs over several lines; close its quote.")
                 if any(cells.values()) and cells[key].lower() != header[places[key]]:
                     yield number, cells
     except UnicodeDecodeError as error:
@@ -68,7 +70,7 @@ def _find_header(path: Path, lines: Iterable[str], headings: Sequence[str]) -> t
     for number, line in enumerate(lines):
         for delimiter in _DELIMITERS:
             cells = [_heading(cell) for cell in line.split(delimiter)]
-            if len(cells) > 1 and set(headings) & set(cells):
+            if sum(map(bool, cells)) > 1 and set(headings) & set(cells):
                 return number, delimiter
     raise InputError(f"{path} has no header; expected a line of column names such as {headings[0]},person.")
 

@@ -46,11 +46,8 @@ def trial(dataset: Dataset, number: int) -> Dataset:
     ]
     queries, gallery = _queries_and_gallery(tested, protocol, number)
     if not protocol.tracklets:
-        query_cameras = {sample.camera for sample in queries}
-        strangers = [sample for sample in dataset.samples if sample.person is None]
-        # PRID2011 takes its distractors from the gallery's camera alone.
-        one_view = len(query_cameras) == 1
-        gallery += [sample for sample in strangers if not (one_view and sample.camera in query_cameras)]
+        strangers = (sample for sample in dataset.samples if sample.person is None)
+        gallery += [sample for sample in strangers if protocol.distractor_camera in (None, sample.camera)]
     parts = {"train": [s for s in dataset.samples if s.person in train], "query": queries, "gallery": gallery}
     samples = tuple(dataclasses.replace(sample, split=split) for split, part in parts.items() for sample in part)
     name = dataset.name if protocol.trials == 1 else f"{dataset.name}@{number}"
@@ -67,6 +64,17 @@ def grouped(samples: Iterable[Sample], key: Callable[[Sample], Key]) -> dict[Key
     for sample in samples:
         groups[key(sample)].append(sample)
     return dict(groups)
+
+
+def tracklets_of(samples: Iterable[Sample]) -> list[Sequence[Sample]]:
+    """Each in frame order. Where none is named, one person's pictures in one camera make one."""
+
+    def key(sample: Sample) -> Hashable:
+        if sample.tracklet is not None:
+            return sample.camera, sample.tracklet
+        return sample.picture if sample.person is None else (sample.camera, None, sample.person)
+
+    return [sorted(group, key=lambda sample: sample.frame or 0) for group in grouped(samples, key).values()]
 
 
 def _people(dataset: Dataset, protocol: Protocol, number: int) -> tuple[set[str], set[str]]:
@@ -115,7 +123,7 @@ def _queries_and_gallery(tested: Sequence[Sample], protocol: Protocol, seed: int
         drawn = [samples[position] for position in shuffled(range(len(samples)), (seed, person))]
         match protocol.queries:
             case "first_camera":
-                # By folder, as GRID's probes come from any camera.
+                # The person's own first camera, as GRID's probes come from all of them.
                 probes = [sample for sample in samples if sample.camera == samples[0].camera]
                 chosen = probes if len(probes) < len(samples) else samples[:1]
             case "one_per_camera":

@@ -27,6 +27,9 @@ class QueryScore(NamedTuple):
     wrong: int  # the number of wrong candidates
 
 
+_PER_QUERY = (*QueryScore._fields, "people")
+
+
 def score_query(right: np.ndarray, wrong: np.ndarray, matches: int, depth: float = np.inf) -> QueryScore:
     """Ranks one query's scores. `wrong` is sorted, rising; `matches` counts true matches that were never found, too.
 
@@ -66,18 +69,17 @@ class RankingScores:
         columns = dict(zip(QueryScore._fields, np.array(scores, float).reshape(-1, 6).T, strict=True))
         collected = cls(**columns, people=np.array([person or "" for person in people]), gallery=gallery)
         if not collected.scored.any():
-            raise InputError(
-                f"none of the {len(scores)} queries has a true match in the gallery. "
-                "A match is another picture of the same person, from another camera if cameras are given."
-            )
+            raise _no_matches(len(scores))
         return collected
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         """The queries of several trials as one list."""
-        names = (*QueryScore._fields, "people")
-        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _PER_QUERY}
         return cls(**arrays, gallery=max(part.gallery for part in parts))
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return dataclasses.replace(self, **{name: getattr(self, name)[rows] for name in _PER_QUERY})
 
     @property
     def scored(self) -> np.ndarray:
@@ -150,6 +152,13 @@ def score_ranking(score_rows: ScoreRows, queries: Sequence[Sample], gallery: Seq
     return RankingScores.collect(scores, [query.person for query in queries], len(gallery))
 
 
+def require_matches(queries: Sequence[Sample], gallery: Sequence[Sample]) -> None:
+    """Raises now what `score_ranking` would raise after all the work."""
+    judge = Judge(queries, gallery)
+    if not any(len(judge.right_and_junk(query)[0]) for query in queries):
+        raise _no_matches(len(queries))
+
+
 def row_blocks(rows: int, columns: int) -> Iterator[slice]:
     """Slices of rows whose scores fit in a fixed amount of memory."""
     step = max(1, _SCORES_PER_BLOCK // max(columns, 1))
@@ -166,3 +175,10 @@ def checked_rows(score_rows: ScoreRows, queries: int, gallery: int) -> Iterator[
                 raise InputError(f"the scores of query {rows.start + bad_rows[0] + 1} hold NaN; check the features.")
             yield from block if block.dtype.kind == "f" else block.astype(float)
             bar.update(len(block))
+
+
+def _no_matches(queries: int) -> InputError:
+    return InputError(
+        f"none of the {queries} queries has a true match in the gallery. "
+        "A match is another picture of the same person, from another camera if cameras are given."
+    )

@@ -1,0 +1,96 @@
+"""Scores models, or stored embeddings, on data sets: mAP, CMC and false alarms."""
+
+import json
+import logging
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from dldp_tf.cli.command import run
+from dldp_tf.errors import InputError
+from dldp_tf.evaluation.classic_settings import MethodSettings
+from dldp_tf.evaluation.search_settings import SceneSettings
+from dldp_tf.footage.detection import DetectorSettings
+from dldp_tf.quiet import start_tensorflow
+from dldp_tf.retrieval.reranking import RerankSettings
+from dldp_tf.settings import Settings, setting
+from dldp_tf.storage import write_text
+
+
+@dataclass(frozen=True)
+class Options(Settings):
+    dataset: tuple[str, ...] = setting(
+        repeated=True, help="A card's name, or the path of a card, a table or a folder per person. May be repeated."
+    )
+    data_root: Path | None = setting(None, help="The folder under which cards' names are looked up.")
+    model: tuple[str, ...] = setting(
+        (), repeated=True, help="A model folder. May be repeated. Default: the bundled one."
+    )
+    embeddings: tuple[Path, ...] = setting(
+        (), repeated=True, help="An .npz from any program, scored in place of a model. May be repeated."
+    )
+    ap_rule: str = setting(
+        "step", choices=("step", "trapezoid"), help="Today's toolkits use step; the papers use trapezoid."
+    )
+    tracklets: bool | None = setting(None, help="Rank tracklets, not single pictures. Default: as the set's card says.")
+    report: Path | None = setting(None, help="An HTML file to write, with curves and ranked matches.")
+    csv: Path | None = setting(None, help="A file to write the table of scores to, as CSV.")
+    latex: Path | None = setting(None, help="A file to write the table of scores to, as LaTeX.")
+    json: bool = setting(False, help="Print one JSON object; with several rows, they are listed under results.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        inputs = {Path(name).resolve() for name in (*self.dataset, *self.embeddings)}
+        for output in filter(None, (self.report, self.csv, self.latex)):
+            if output.is_dir() or output.resolve() in inputs:
+                raise InputError(f"{output} is a folder or one of the inputs; name another file to write.")
+
+
+def main(
+    options: Options,
+    reranking: RerankSettings,
+    scenes: SceneSettings,
+    detector: DetectorSettings,
+    method: MethodSettings,
+) -> None:
+    if method.features == "mgn":
+        start_tensorflow()
+    from dldp_tf.data.catalogue import count_differences
+    from dldp_tf.data.sources import load_dataset
+    from dldp_tf.data.spreadsheets import write_csv
+    from dldp_tf.evaluation import results
+    from dldp_tf.evaluation.comparison import Comparison
+
+    names = _listed(options.dataset)
+    datasets = [load_dataset(name, options.data_root, need_pictures=not options.embeddings) for name in names]
+    for dataset in datasets:
+        if differences := count_differences(dataset):
+            logging.getLogger("dldp_tf").warning("%s differs from its card: %s.", dataset.name, "; ".join(differences))
+    comparison = Comparison(reranking, method, scenes, detector, options.tracklets)
+    if options.embeddings:
+        evaluations = comparison.of_files(options.embeddings, _listed(options.model), datasets)
+    else:
+        evaluations = comparison.of_models(_listed(options.model), datasets)
+
+    if options.json:
+        summaries = [evaluation.summary(options.ap_rule) for evaluation in evaluations]
+        print(json.dumps(summaries[0] if len(summaries) == 1 else {"results": summaries}, indent=2))
+    else:
+        print(results.text_table(evaluations, options.ap_rule))
+    if options.csv:
+        write_csv(options.csv, results.table(evaluations, options.ap_rule))
+    if options.latex:
+        write_text(options.latex, results.latex_table(evaluations, options.ap_rule))
+    if options.report:
+        from dldp_tf.evaluation.report import write_report
+
+        write_report(options.report, evaluations, options.ap_rule)
+
+
+def _listed(values: tuple[str, ...]) -> list[str]:
+    """Commas separate names too, except in a path that exists."""
+    return [name for value in values for name in ([value] if Path(value).expanduser().exists() else value.split(","))]
+
+
+if __name__ == "__main__":
+    sys.exit(run(main))

@@ -1,0 +1,142 @@
+"""The result of one model on one data set, and tables of several."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dldp_tf.data.dataset import Sample
+from dldp_tf.data.pictures import Picture
+from dldp_tf.metrics import verification
+from dldp_tf.metrics.ranking import RANKS, RankingScores
+from dldp_tf.retrieval.threshold import cutoff
+
+MEASURES = {"map": "mAP", **{f"rank{rank}": f"rank-{rank}" for rank in RANKS}}
+_ROC_POINTS = (1, 5, 10, 50)  # false alarms, in percent
+_EXAMPLES = 12
+_RANKS_SHOWN = 10
+_MATCHES_SHOWN = 16  # junk included
+
+
+class Match(NamedTuple):
+    picture: Picture
+    score: float
+    verdict: str  # right, wrong or junk
+
+
+class Example(NamedTuple):
+    query: Picture
+    person: str | None
+    matches: list[Match]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Evaluation:
+    model: str
+    dataset: str
+    trials: list[RankingScores]
+    examples: Sequence[Example] = ()  # of the first trial, as are the skipped queries
+    skipped: Sequence[Sample] = ()
+    threshold: dict[str, Any] | None = None  # the model's, if it applies to these scores
+    domains: Sequence[int] | np.ndarray = ()  # of each query, for the threshold
+
+    @functools.cached_property
+    def scores(self) -> RankingScores:
+        return RankingScores.concatenate(self.trials)
+
+    def summary(self, ap_rule: str = "step") -> dict[str, Any]:
+        """What `evaluate --json` prints. Scores are means over the trials, and queries are summed."""
+        summary = {"model": self.model, "dataset": self.dataset, **self.scores.summary(ap_rule)}
+        if len(self.trials) > 1:
+            each = [trial.summary(ap_rule) for trial in self.trials]
+            values = {name: [trial[name] for trial in each] for name in MEASURES}
+            summary |= {name: float(np.mean(column)) for name, column in values.items()}
+            summary["trials"] = len(each)
+            summary["deviation"] = {name: float(np.std(column, ddof=1)) for name, column in values.items()}
+        hit_rates = verification.roc(self.scores, np.array(_ROC_POINTS)).tolist()
+        summary["roc"] = [{"false_alarms": x, "hits": y} for x, y in zip(_ROC_POINTS, hit_rates, strict=True)]
+        summary["same_person"] = None
+        if self.threshold:
+            searches = zip(self.domains, self.scores.wrong, strict=True)
+            cutoffs = np.array([cutoff(self.threshold, domain, strangers) for domain, strangers in searches])
+            false_alarms, hits = verification.rates(self.scores, cutoffs)
+            target = 100 * self.threshold["false_alarm_rate"]
+            summary["same_person"] = {"target_false_alarms": target, "false_alarms": false_alarms, "hits": hits}
+        return summary
+
+
+def example_queries(count: int) -> set[int]:
+    """Which queries a report shows: evenly spaced, and so not picked for their results."""
+    return set(np.linspace(0, count - 1, _EXAMPLES).round().astype(int).tolist())
+
+
+def best_matches(scores: np.ndarray, right: np.ndarray, junk: np.ndarray) -> list[tuple[int, float, str]]:
+    """The head of one query's ranking as (column, score, verdict), with ties broken as in its scores."""
+    is_right = np.zeros(len(scores), bool)
+    is_right[right] = True
+    floor = np.sort(scores)[-_MATCHES_SHOWN:][:1]
+    head = np.flatnonzero(scores >= floor) if len(scores) else np.empty(0, int)
+    head = head[np.lexsort((is_right[head], -scores[head]))][:_MATCHES_SHOWN]
+    verdicts = np.where(np.isin(head, junk), "junk", np.where(is_right[head], "right", "wrong"))
+    shown = np.cumsum(verdicts != "junk") <= _RANKS_SHOWN
+    return list(zip(head[shown].tolist(), scores[head[shown]].tolist(), verdicts[shown].tolist(), strict=True))
+
+
+def table(evaluations: Sequence[Evaluation], ap_rule: str = "step") -> list[list[Any]]:
+    """A header and one row for each evaluation."""
+    columns = ["model", "dataset", *MEASURES, "ap_rule", "queries", "skipped_queries", "gallery"]
+    summaries = [evaluation.summary(ap_rule) for evaluation in evaluations]
+    return [columns, *([round(s[c], 2) if c in MEASURES else s[c] for c in columns] for s in summaries)]
+
+
+def text_table(evaluations: Sequence[Evaluation], ap_rule: str = "step") -> str:
+    summaries = [evaluation.summary(ap_rule) for evaluation in evaluations]
+    counts = ("queries", "skipped_queries", "gallery")
+    rows = [[*_headings(ap_rule), "queries", "skipped", "gallery"]]
+    rows += [[*score_cells(summary), *(f"{summary[name]:,}" for name in counts)] for summary in summaries]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [
+        "  ".join(cell.ljust(widths[at]) if at < 2 else cell.rjust(widths[at]) for at, cell in enumerate(row))
+        for row in rows
+    ]
+    if any(summary["skipped_queries"] for summary in summaries):
+        lines.append("Skipped queries have no true match in the gallery, and are left out of the scores.")
+    lines += [
+        f"{summary['model']} on {summary['dataset']}: {threshold_sentence(summary['same_person'])}"
+        for summary in summaries
+        if summary["same_person"]
+    ]
+    return "\n".join(lines)
+
+
+def latex_table(evaluations: Sequence[Evaluation], ap_rule: str = "step") -> str:
+    """A tabular that needs no package."""
+    rows = [_headings(ap_rule), *(score_cells(evaluation.summary(ap_rule)) for evaluation in evaluations)]
+    header, *body = (" & ".join(map(_latex, row)) + r" \\" for row in rows)
+    opening = rf"\begin{{tabular}}{{ll{'r' * len(MEASURES)}}}"
+    return "\n".join([opening, r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
+
+
+def score_cells(summary: dict[str, Any]) -> list[str]:
+    spread = {name: f" ± {value:.1f}" for name, value in summary.get("deviation", {}).items()}
+    return [summary["model"], summary["dataset"], *(f"{summary[name]:.1f}{spread.get(name, '')}" for name in MEASURES)]
+
+
+def threshold_sentence(rates: dict[str, float]) -> str:
+    return (
+        f"same_person confirms the right person in {rates['hits']:.1f}% of searches, and a stranger in "
+        f"{rates['false_alarms']:.1f}% of those for someone absent (calibrated for {rates['target_false_alarms']:g}%)."
+    )
+
+
+def _headings(ap_rule: str) -> list[str]:
+    return ["model", "data set", f"mAP ({ap_rule})", *list(MEASURES.values())[1:]]
+
+
+def _latex(text: str) -> str:
+    commands = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+    commands |= {"[": "{[}", "*": "{*}", "<": "$<$", ">": "$>$", "|": "$|$"}
+    return re.sub(r"[\\~^±\[*<>|&%$#_{}]", lambda match: commands.get(match[0], "\\" + match[0]), text)

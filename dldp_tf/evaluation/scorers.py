@@ -1,0 +1,109 @@
+"""Ways to score a trial's queries against its gallery."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from dldp_tf.data.pictures import Picture
+from dldp_tf.evaluation.protocols import Tracklet, Trial
+from dldp_tf.evaluation.stored import stored_rows
+from dldp_tf.metrics.ranking import ScoreRows
+from dldp_tf.retrieval.reranking import QueryRows, RerankSettings, expert_scorer
+from dldp_tf.runtime.embeddings import Embeddings
+from dldp_tf.runtime.model import Model
+
+Scorer = Callable[[Trial], ScoreRows]
+Pool = Callable[[Embeddings, np.ndarray], Embeddings]  # frames and tracklet lengths to one row a tracklet
+
+_TRACKLETS_AT_ONCE = 512
+
+
+class ExpertScores:
+    """Scores of some rows of `embeddings` against others, each query by its own expert.
+
+    Only one expert's gallery is copied out at a time, so asking in the order of `domains` is fastest.
+    """
+
+    def __init__(
+        self, embeddings: Embeddings, queries: np.ndarray, gallery: np.ndarray, settings: RerankSettings
+    ) -> None:
+        self.domains = embeddings.domain[queries]
+        self.calibrated = not settings.enabled  # whether the model's threshold is meant for these scores
+        self._vectors, self._queries, self._gallery, self._settings = embeddings.embeddings, queries, gallery, settings
+        self._current: dict[int, QueryRows] = {}
+
+    def __call__(self, rows: slice | np.ndarray) -> np.ndarray:
+        numbers = np.arange(len(self.domains))[rows]
+        domains = self.domains[numbers]
+        if (domains == domains[0]).all():
+            return self._scorer(domains[0])(numbers)
+        scores = np.empty((len(numbers), len(self._gallery)), np.float32)
+        for expert in np.unique(domains):
+            scores[domains == expert] = self._scorer(expert)(numbers[domains == expert])
+        return scores
+
+    def _scorer(self, expert: int) -> QueryRows:
+        if expert not in self._current:
+            self._current.clear()
+            queries, gallery = self._vectors[self._queries, expert], self._vectors[self._gallery, expert]
+            self._current[expert] = expert_scorer(queries, gallery, self._settings)
+        return self._current[expert]
+
+
+def model_scorer(model: Model, trials: Sequence[Trial], settings: RerankSettings) -> Scorer:
+    """Embeds each picture of the trials once. An adapted model fuses a tracklet's frames in its own way."""
+
+    def pool(frames: Embeddings, lengths: np.ndarray) -> Embeddings:
+        from dldp_tf.adaptation.tracklet_model import TrackletModel  # Slow to import.
+
+        return TrackletModel(model).pool(frames, lengths)
+
+    pictures = list(_tested(trials))
+    return _scorer(model.embed(pictures), dict(zip(pictures, itertools.count())), settings, pool)
+
+
+def stored_scorer(
+    file: Path, stored: Embeddings, trials: Sequence[Trial], settings: RerankSettings
+) -> tuple[list[Trial], Scorer]:
+    """Also gives the trials, less the junk that the file lacks: other toolkits never read it."""
+    junk = _tested(trials)
+    rows = stored_rows(file, stored, list(junk), np.fromiter(junk.values(), bool))
+    row_of = {picture: row for picture, row in zip(junk, rows.tolist(), strict=True) if row >= 0}
+    if len(row_of) < len(junk):
+        trials = [
+            dataclasses.replace(trial, gallery=[t for t in trial.gallery if all(s.picture in row_of for s in t)])
+            for trial in trials
+        ]
+    return list(trials), _scorer(stored, row_of, settings, _means)
+
+
+def _tested(trials: Sequence[Trial]) -> dict[Picture, bool]:
+    """Each tested picture, and whether it is junk in a gallery."""
+    gallery = {sample.picture: sample.junk for trial in trials for tracklet in trial.gallery for sample in tracklet}
+    return gallery | {sample.picture: False for trial in trials for tracklet in trial.queries for sample in tracklet}
+
+
+def _means(frames: Embeddings, lengths: np.ndarray) -> Embeddings:
+    bounds = itertools.pairwise([0, *np.cumsum(lengths)])
+    return Embeddings.concatenate([frames[start:stop].pooled() for start, stop in bounds])
+
+
+def _scorer(embeddings: Embeddings, row_of: dict[Picture, int], settings: RerankSettings, pool: Pool) -> Scorer:
+    def rows_of(tracklets: Sequence[Tracklet]) -> np.ndarray:
+        return np.array([row_of[sample.picture] for tracklet in tracklets for sample in tracklet])
+
+    def score(trial: Trial) -> ExpertScores:
+        tracklets = [*trial.queries, *trial.gallery]
+        if all(len(tracklet) == 1 for tracklet in tracklets):
+            return ExpertScores(embeddings, rows_of(trial.queries), rows_of(trial.gallery), settings)
+        runs = (tracklets[start : start + _TRACKLETS_AT_ONCE] for start in range(0, len(tracklets), _TRACKLETS_AT_ONCE))
+        pooled = [pool(embeddings[rows_of(run)], np.array([len(tracklet) for tracklet in run])) for run in runs]
+        queries, gallery = np.split(np.arange(len(tracklets)), [len(trial.queries)])
+        scores = ExpertScores(Embeddings.concatenate(pooled), queries, gallery, settings)
+        scores.calibrated = False
+        return scores
+
+    return score
