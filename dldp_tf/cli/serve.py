@@ -1,0 +1,24 @@
+"""Starts the REST server, which speaks TensorFlow Serving's protocol, and the search page."""
+
+import contextlib
+import sys
+
+from dldp_tf.cli.command import run
+from dldp_tf.cli.options import ModelOption
+from dldp_tf.errors import require_extra
+from dldp_tf.footage.detection import DetectorSettings
+from dldp_tf.serving.settings import ServerSettings
+
+
+def main(options: ModelOption, settings: ServerSettings, detection: DetectorSettings) -> None:
+    require_extra("serve", "fastapi", "orjson", "prometheus_client", "uvicorn")
+    from dldp_tf.serving.app import Server
+
+    server = Server(options.model, settings, detection)
+    print(f"Serving at {server.url}", flush=True)
+    with contextlib.suppress(KeyboardInterrupt):
+        server.run()
+
+
+if __name__ == "__main__":
+    sys.exit(run(main))
