@@ -12,6 +12,7 @@ STAGES = {
     "embed": "write the embeddings of a folder of crops",
     "track": "write a video's tracks as MOTChallenge text",
     "serve": "start the REST server and the search page",
+    "bulk": "index or embed on a cluster, through Apache Beam",
     "adapt": "fit a model to your cameras, without labels",
     "evaluate": "score a model on a data set",
     "demo": "run every training stage on rendered people",

@@ -1,0 +1,1 @@
+from tests.retrieval.fixtures import *  # noqa: F403
