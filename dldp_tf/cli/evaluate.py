@@ -40,7 +40,7 @@ class Options(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        inputs = {Path(name).resolve() for name in (*self.dataset, *self.embeddings)}
+        inputs = {path.resolve() for path in (*map(Path, self.dataset), *self.embeddings)}
         for output in filter(None, (self.report, self.csv, self.latex)):
             if output.is_dir() or output.resolve() in inputs:
                 raise InputError(f"{output} is a folder or one of the inputs; name another file to write.")

@@ -24,7 +24,7 @@ def read_variable(path: Path, *names: str) -> Any:
 
 
 def find_beside(top: Path, name: str, *folders: str) -> Path:
-    """A file that is downloaded apart from its set: in the top folder, one of the three above, or `folders` of those."""
+    """A file that is downloaded apart from its set: in the top folder, the three above, or `folders` of those."""
     for parent in (top, *top.absolute().parents[:3]):
         for folder in (".", *folders):
             if (parent / folder / name).is_file():

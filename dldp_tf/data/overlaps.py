@@ -20,7 +20,7 @@ def source_record(dataset: Dataset) -> dict[str, Any]:
     unlabelled_too = [sample for sample in dataset.samples if sample.split in ("train", None)]
     samples = dataset.training_samples() or unlabelled_too
     people = sorted({sample.person for sample in samples if sample.person is not None})
-    record = {
+    record: dict[str, Any] = {
         "name": dataset.name,
         "split": "train" if dataset.split("train") else "all",
         "terms": dataset.terms,

@@ -34,7 +34,7 @@ def load_dataset(name_or_path: str, data_root: Path | None, *, need_pictures: bo
             raise InputError(f"{name_or_path} is looked up under --data_root; give the folder that holds it.")
         dataset = from_card(named_card(name_or_path), data_root)
     elif name_or_path and path.is_dir():
-        dataset = _known_folder(path.absolute()) or _recognised(read_folder(path.absolute()))
+        dataset = known_folder(path.absolute()) or _recognised(read_folder(path.absolute()))
     elif not path.is_file():
         close = difflib.get_close_matches(name_or_path.lower(), card_names(), n=3) or card_names()
         raise InputError(f'"{name_or_path}" is neither a file, a folder nor a card, such as {", ".join(close)}.')
@@ -59,7 +59,7 @@ def from_card(card: Card, *data_roots: Path) -> Dataset:
     raise MissingDatasetError(card.not_found(data_roots[0]))
 
 
-def _known_folder(folder: Path) -> Dataset | None:
+def known_folder(folder: Path) -> Dataset | None:
     """A benchmark given by its path. Read as a user's folder, its cameras could pass for people."""
     for card in map(named_card, card_names()):
         if card.name == card.people_of and any(top == folder for _, top in card.places(folder)):

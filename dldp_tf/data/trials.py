@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from dldp_tf.data.cards import Protocol
 from dldp_tf.data.dataset import Dataset, Sample
@@ -69,7 +69,7 @@ def grouped(samples: Iterable[Sample], key: Callable[[Sample], Key]) -> dict[Key
 def tracklets_of(samples: Iterable[Sample]) -> list[Sequence[Sample]]:
     """Each in frame order. Where none is named, one person's pictures in one camera make one."""
 
-    def key(sample: Sample) -> Hashable:
+    def key(sample: Sample) -> Any:
         if sample.tracklet is not None:
             return sample.camera, sample.tracklet
         return sample.picture if sample.person is None else (sample.camera, None, sample.person)

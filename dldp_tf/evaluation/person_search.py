@@ -65,7 +65,7 @@ class SceneBenchmark:
         if not len(used):
             raise InputError(f"the detector found nobody in {self.dataset.name}; lower --min_score.")
         queries = list(dict.fromkeys(search.query.picture for run in runs for search in run.searches))
-        embeddings = model.embed([*queries, *map(found.crop, used)])
+        embeddings = model.embed([*queries, *map(found.crop, used.tolist())])
         query_rows = {picture: row for row, picture in enumerate(queries)}
         detection_rows = np.zeros(len(found), int)
         detection_rows[used] = len(queries) + np.arange(len(used))
@@ -75,7 +75,7 @@ class SceneBenchmark:
             scorer = ExpertScores(embeddings, rows, detection_rows[run.kept], reranking)
             scores, examples = _rank(run, found, scorer)
             label = f"{self.dataset.name} ({run.name}{', true boxes' if self._settings.true_boxes else ''})"
-            unmatched = [run.searches[number].query for number in np.flatnonzero(~scores.scored)]
+            unmatched = [run.searches[number].query for number in np.flatnonzero(~scores.scored).tolist()]
             threshold = model.card.threshold if scorer.calibrated else None
             evaluations.append(Evaluation(name, label, [scores], examples, unmatched, threshold, scorer.domains))
         return evaluations

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dldp_tf.data.pictures import Picture
+from dldp_tf.data.pictures import StoredPicture
 from dldp_tf.evaluation.protocols import Tracklet, Trial
 from dldp_tf.evaluation.stored import stored_rows
 from dldp_tf.metrics.ranking import ScoreRows
@@ -15,6 +15,7 @@ from dldp_tf.retrieval.reranking import QueryRows, RerankSettings, expert_scorer
 from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.runtime.model import Model
 
+Crop = Path | StoredPicture
 Scorer = Callable[[Trial], ScoreRows]
 Pool = Callable[[Embeddings, np.ndarray], Embeddings]  # frames and tracklet lengths to one row a tracklet
 
@@ -80,7 +81,7 @@ def stored_scorer(
     return list(trials), _scorer(stored, row_of, settings, _means)
 
 
-def _tested(trials: Sequence[Trial]) -> dict[Picture, bool]:
+def _tested(trials: Sequence[Trial]) -> dict[Crop, bool]:
     """Each tested picture, and whether it is junk in a gallery."""
     gallery = {sample.picture: sample.junk for trial in trials for tracklet in trial.gallery for sample in tracklet}
     return gallery | {sample.picture: False for trial in trials for tracklet in trial.queries for sample in tracklet}
@@ -91,7 +92,7 @@ def _means(frames: Embeddings, lengths: np.ndarray) -> Embeddings:
     return Embeddings.concatenate([frames[start:stop].pooled() for start, stop in bounds])
 
 
-def _scorer(embeddings: Embeddings, row_of: dict[Picture, int], settings: RerankSettings, pool: Pool) -> Scorer:
+def _scorer(embeddings: Embeddings, row_of: dict[Crop, int], settings: RerankSettings, pool: Pool) -> Scorer:
     def rows_of(tracklets: Sequence[Tracklet]) -> np.ndarray:
         return np.array([row_of[sample.picture] for tracklet in tracklets for sample in tracklet])
 

@@ -28,8 +28,8 @@ def calibrate(embeddings: Embeddings, samples: Sequence[Sample]) -> dict[str, An
 
     Where the samples come from several sets, no label of a person or a camera may be used by two of them.
     """
-    rows = np.flatnonzero([sample.person is not None for sample in samples])
-    rows = np.random.default_rng(0).permutation(rows)[:_MOST_PICTURES]
+    labelled = np.flatnonzero([sample.person is not None for sample in samples])
+    rows = np.random.default_rng(0).permutation(labelled)[:_MOST_PICTURES].tolist()
     names, people = np.unique([str(samples[row].person) for row in rows], return_inverse=True)
     if len(names) < _FEWEST_PEOPLE:
         return None

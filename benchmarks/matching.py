@@ -1,0 +1,70 @@
+"""What re-ranking and query expansion gain, and what the same-person threshold gives, on unseen cameras.
+
+python benchmarks/matching.py --data_root=DATA
+"""
+
+import dataclasses
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from dldp_tf.cli.command import run
+from dldp_tf.cli.options import ModelOption
+from dldp_tf.data.sources import load_dataset
+from dldp_tf.data.trials import shuffled
+from dldp_tf.evaluation.benchmark import checked_trials, run_trials
+from dldp_tf.evaluation.results import Evaluation
+from dldp_tf.evaluation.scorers import stored_scorer
+from dldp_tf.metrics import bootstrap
+from dldp_tf.retrieval.reranking import RerankSettings
+from dldp_tf.runtime.model import load
+from dldp_tf.settings import setting
+
+STEPS = {"query expansion": RerankSettings(query_expansion=True), "re-ranking": RerankSettings(rerank=True)}
+GALLERY_SIZES = (100, 1000)
+
+
+@dataclasses.dataclass(frozen=True)
+class Options(ModelOption):
+    data_root: Path = setting(help="The folder that holds the data sets.")
+    datasets: tuple[str, ...] = setting(("market1501", "ward"), help="Cards with one fixed split.")
+
+
+def measure(options: Options, name: str) -> tuple[list[str], list[str]]:
+    """The set's rows of both tables."""
+    model = load(options.model)
+    (trial,) = checked_trials(load_dataset(name, options.data_root), model.card)
+    pictures = list(dict.fromkeys(tracklet[0].picture for tracklet in (*trial.queries, *trial.gallery)))
+    stored = dataclasses.replace(model.embed(pictures), paths=np.array([str(picture) for picture in pictures]))
+
+    def score(gallery: list, settings: RerankSettings) -> Evaluation:
+        splits = [dataclasses.replace(trial, gallery=gallery)]
+        return run_trials(*stored_scorer(Path(name), stored, splits, settings), "", name, model.card.threshold)
+
+    plain = score(trial.gallery, RerankSettings())
+    gains = []
+    for step, settings in STEPS.items():
+        scores = score(trial.gallery, settings).scores
+        cells = [bootstrap.gain(scores, plain.scores, measure) for measure in ("map", "rank1")]
+        gains.append(f"| {name} | {step} | {cells[0]} | {cells[1]} |")
+    order = shuffled(range(len(trial.gallery)), 0)
+    smaller = [score([trial.gallery[row] for row in order[:size]], RerankSettings()) for size in GALLERY_SIZES]
+    rates = []
+    for summary in (evaluation.summary() for evaluation in (*smaller, plain)):
+        found = summary["same_person"]
+        cells = [found["false_alarms"], found["hits"], summary["roc"][1]["hits"]]
+        rates.append(f"| {name} | {summary['gallery']:,} | {' | '.join(f'{cell:.1f}%' for cell in cells)} |")
+    return gains, rates
+
+
+def main(options: Options) -> None:
+    results = [measure(options, name) for name in options.datasets]
+    print("| Set | Option | mAP gain | Rank-1 gain |\n|---|---|---:|---:|")
+    print(*(row for gains, _ in results for row in gains), sep="\n")
+    print("\n| Set | Gallery | False alarms | Hits | Hits at exactly 5% |\n|---|---:|---:|---:|---:|")
+    print(*(row for _, rates in results for row in rates), sep="\n")
+
+
+if __name__ == "__main__":
+    sys.exit(run(main))
