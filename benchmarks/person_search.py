@@ -1,4 +1,4 @@
-"""Person search in the test frames of PRW's camera 6, with true and with detected boxes.
+"""Person search in frames of PRW's camera 6, with true and with detected boxes.
 
 python benchmarks/person_search.py --data_root=DATA
 """
@@ -20,7 +20,7 @@ from dldp_tf.settings import setting
 
 @dataclass(frozen=True)
 class Options(ModelOption):
-    data_root: Path = setting(help="The folder that holds prw-c6s1/frames and test_pid.json.")
+    data_root: Path = setting(help="The folder that holds prw-c6s1/frames and train_pid.json.")
 
 
 def main(options: Options, detector: DetectorSettings) -> None:

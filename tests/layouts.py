@@ -229,8 +229,8 @@ def prw_camera6(root, people):
     for number, (person, shot) in enumerate(itertools.product(range(1, people + 1), range(2))):
         pixels, boxes = scene([("prw", person)], shot)
         images.append({"id": number, "file_name": save(top / f"frames/c6s1_{number:06d}.jpg", pixels=pixels).name})
-        annotations.append({"image_id": number, "bbox": boxes[0], "person_id": person})
-    (top / "test_pid.json").write_text(json.dumps({"images": images, "annotations": annotations}))
+        annotations.append({"image_id": number, "bbox": boxes[0], "person_id": person - 1})
+    (top / "train_pid.json").write_text(json.dumps({"images": images, "annotations": annotations}))
     return top
 
 

@@ -10,6 +10,8 @@ from dldp_tf.data.dataset import SPLITS, Dataset
 from dldp_tf.data.sources import MissingDatasetError, from_card
 from dldp_tf.errors import InputError
 
+_SINGULAR = {"people": "person", **{f"{noun}s": noun for noun in ("picture", "camera", "tracklet", "distractor")}}
+
 
 @dataclass(frozen=True)
 class Presence:
@@ -63,6 +65,7 @@ def count_differences(dataset: Dataset) -> list[str]:
 
 def describe(dataset: Dataset) -> str:
     """One line of counts, with any differences from the card."""
-    line = f"{dataset.name}: " + ", ".join(f"{count:,} {name}" for name, count in counts(dataset).items() if count)
+    found = (f"{n:,} {_SINGULAR.get(name, name) if n == 1 else name}" for name, n in counts(dataset).items() if n)
+    line = f"{dataset.name}: " + ", ".join(found)
     differences = count_differences(dataset)
     return f"{line} (differs from its card: {'; '.join(differences)})" if differences else line

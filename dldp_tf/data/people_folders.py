@@ -11,18 +11,18 @@ from dldp_tf.data.tables import JUNK
 from dldp_tf.errors import InputError
 
 _MARKET_NAME = re.compile(r"(?P<person>-1|\d+)_c(?P<camera>\d+)", re.IGNORECASE)
-_SPLIT_FOLDERS = {
+_SPLIT_FOLDERS: dict[str, tuple[str, ...]] = {
     "train": ("train",),
     "bounding_box_train": ("train",),
     "query": ("query",),
     "gallery": ("gallery",),
     "bounding_box_test": ("gallery",),
     "test": ("query", "gallery"),
+    **dict.fromkeys(("val", "valid", "validation", "train_all", "multi-query"), ()),
 }
 
 
 def read_folder(folder: Path) -> Dataset:
-    name = folder.resolve().name
     names = picture_names(folder)
     if not names:
         raise InputError(f"{folder} holds no pictures.")
@@ -32,16 +32,22 @@ def read_folder(folder: Path) -> Dataset:
     split_folders = {top: _SPLIT_FOLDERS[top.lower()] for top in sorted(tops) if top.lower() in _SPLIT_FOLDERS}
     # One person may be called "test"; two such names are no accident.
     if len(split_folders) < min(2, len(tops)):
-        return Dataset(name, folder, tuple(_labelled(folder, names, None)))
-    if unused := sorted(tops - split_folders.keys()):
-        logging.getLogger(__name__).warning("%s: only the splits are read, not %s.", folder, ", ".join(unused[:5]))
-    has_queries = ("query",) in split_folders.values()
+        return Dataset(folder.resolve().name, folder, tuple(_labelled(folder, names, None)))
+    # test/ stands in for a query or gallery folder that is not there.
+    folder_of = {
+        split: top
+        for top in sorted(split_folders, key=lambda top: top.lower() != "test")
+        for split in split_folders[top]
+    }
+    if unused := sorted(tops - set(folder_of.values())):
+        logging.getLogger(__name__).warning(
+            "%s: left out %s; the splits are train, query and gallery.", folder, ", ".join(unused[:5])
+        )
     samples = []
-    for top, splits in split_folders.items():
+    for split, top in folder_of.items():
         inside = [name.removeprefix(f"{top}/") for name in names if name.startswith(f"{top}/")]
-        for split in splits[-1:] if has_queries else splits:
-            samples += _labelled(folder / top, inside, split)
-    return Dataset(name, folder, tuple(samples))
+        samples += _labelled(folder / top, inside, split) if inside else []
+    return Dataset(folder.resolve().name, folder, tuple(samples))
 
 
 def _labelled(folder: Path, names: list[str], split: str | None) -> list[Sample]:

@@ -107,10 +107,10 @@ def _picture(folder: Path, cell: str, must_exist: bool) -> Path:
     if not cell:
         raise InputError("path is empty; fill it in or delete the row.")
     name = cell.replace("\\", "/")
-    if not must_exist:
-        return folder / name
     # macOS stores accents in another form than keyboards type them.
     for spelling in (name, cell, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)):
-        if os.path.isfile(picture := folder / spelling):  # noqa: PTH113 (Path.is_file raises on an overlong name)
-            return picture
+        picture = folder / spelling
+        if not must_exist or os.path.isfile(picture):  # noqa: PTH113 (Path.is_file raises on an overlong name)
+            # One name for one file, so that a query is never its own match.
+            return picture.parent.resolve() / picture.name if ".." in picture.parts else picture
     raise InputError(f'there is no picture "{cell}"; a path is absolute, or relative to {folder}.')

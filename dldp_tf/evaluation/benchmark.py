@@ -1,5 +1,6 @@
 """Scores a model, stored embeddings or any other scorer under a data set's protocol."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -46,7 +47,8 @@ def evaluate_embeddings(
     stored = Embeddings.load(file)
     card = next((card for card in cards if card.model_id == stored.model_id), None)
     splits, scorer = stored_scorer(file, stored, checked_trials(dataset, card, reranking, tracklets), reranking)
-    return run_trials(splits, scorer, name or file.stem, dataset.name, card.threshold if card else None)
+    evaluation = run_trials(splits, scorer, name or file.stem, dataset.name, card.threshold if card else None)
+    return dataclasses.replace(evaluation, model_id=stored.model_id)
 
 
 def checked_trials(

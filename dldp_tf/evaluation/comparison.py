@@ -35,6 +35,8 @@ class Comparison:
         if self.reranking.enabled and not self.method.is_plain:
             raise InputError("re-ranking and query expansion go with the plain model, not --features or --method.")
         searches = {id(dataset): self._scene_benchmark(dataset) for dataset in datasets}
+        if (self.scenes.protocol or self.scenes.true_boxes) and not any(searches.values()):
+            raise InputError("--protocol and --true_boxes are for the person-search benchmarks, cuhk_sysu and prw.")
         for dataset in datasets:
             for model in models.values():
                 if model and searches[id(dataset)]:
@@ -54,18 +56,21 @@ class Comparison:
         return evaluations
 
     def of_files(self, files: Sequence[Path], names: Sequence[str], datasets: Sequence[Dataset]) -> list[Evaluation]:
-        """Stored embeddings. The models in `names` are not run; they say what a file's model learned from."""
+        """Stored embeddings, and then those models in `names` that made none of the files."""
         if not self.method.is_plain or any(protocol_of(dataset).scenes for dataset in datasets):
             raise InputError("--embeddings are scored as they are, on crops; leave out --method, or give --model.")
         bundled = [path.parent for path in BUNDLED_MODELS.glob(f"*/{CARD_FILE}")]
         cards = [ModelCard.read(folder) for folder in (*map(find_model, names), *bundled)]
-        return [
+        evaluations = [
             evaluate_embeddings(
                 file, dataset, self.reranking, name=self._label(str(file)), cards=cards, tracklets=self.tracklets
             )
             for dataset in datasets
             for file in files
         ]
+        stored = {evaluation.model_id for evaluation in evaluations}
+        others = [name for name, card in zip(names, cards, strict=False) if card.model_id not in stored]
+        return evaluations + (self.of_models(others, datasets) if others else [])
 
     def _scene_benchmark(self, dataset: Dataset) -> SceneBenchmark | None:
         if not protocol_of(dataset).scenes:

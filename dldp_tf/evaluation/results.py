@@ -42,6 +42,7 @@ class Evaluation:
     skipped: Sequence[Sample] = ()
     threshold: dict[str, Any] | None = None  # the model's, if it applies to these scores
     domains: Sequence[int] | np.ndarray = ()  # of each query, for the threshold
+    model_id: str = ""  # as stored embeddings give it
 
     @functools.cached_property
     def scores(self) -> RankingScores:

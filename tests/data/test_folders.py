@@ -36,11 +36,15 @@ def test_a_folder_per_person(tmp_path, inside):
 
 
 def test_split_folders_are_not_people(tmp_path):
-    assert labels(tmp_path, "train/ann/1.jpg", "test/bo/1.jpg") == [
+    assert labels(tmp_path, "train/ann/1.jpg", "test/bo/1.jpg", "val/cy/1.jpg") == [
         ("bo", None, "query"),
         ("bo", None, "gallery"),
         ("ann", None, "train"),
     ]
+
+
+def test_train_and_val_alone_are_not_two_people(tmp_path):
+    assert labels(tmp_path, "train/ann/1.jpg", "val/cy/1.jpg") == [("ann", None, "train")]
 
 
 def test_market_names_give_cameras(tmp_path):

@@ -1,5 +1,4 @@
 import unicodedata
-from pathlib import Path
 
 import pytest
 
@@ -110,6 +109,4 @@ def test_a_written_table_reads_back_and_holds_no_formula(tmp_path):
 def test_paths_do_not_depend_on_the_current_folder(read, tmp_path, monkeypatch):
     samples = read(CLEAN.replace("in/a", f"{tmp_path}/in/a"))
     monkeypatch.chdir(tmp_path / "in")
-    assert [Path(s.picture).resolve() for s in load_dataset("../people.csv", None).samples] == [
-        s.picture for s in samples
-    ]
+    assert load_dataset("../people.csv", None).samples == samples

@@ -123,6 +123,12 @@ def test_a_model_its_stored_embeddings_and_the_python_api_agree(dldp, model, roo
     from_file = dldp("evaluate", dataset=dataset.root, embeddings=tmp_path / "without junk.npz", json=True).json()
     assert {name: direct[name] for name in expected} == pytest.approx(expected)
     assert (from_file["map"], from_file["same_person"]) == (direct["map"], direct["same_person"])
+    dataclasses.replace(everything, model_id="").save(peer := tmp_path / "peer.npz")
+    both = dldp("evaluate", dataset=dataset.root, model=model.folder, embeddings=peer, json=True).json()["results"]
+    assert [(row["model"], row["map"]) for row in both] == [
+        (str(peer), direct["map"]),
+        (str(model.folder), direct["map"]),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -70,8 +70,8 @@ def _queries(top: Path) -> Iterator[Sample]:
 
 
 def _coco(top: Path) -> tuple[dict[int, Path], list[dict]]:
-    """The test frames that are there, by id, and the boxes in them."""
-    path = find_beside(top, "test_pid.json", "prw-coco")
+    """The frames that are there, by id, and the boxes in them."""
+    path = find_beside(top, "train_pid.json", "prw-coco")
     try:
         content = json.loads(path.read_bytes())
         listed = {image["id"]: top / "frames" / image["file_name"] for image in content["images"]}
@@ -82,9 +82,9 @@ def _coco(top: Path) -> tuple[dict[int, Path], list[dict]]:
 
 
 def _from_coco(top: Path) -> Iterator[Sample]:
-    """This form lists no queries, so one seeded box of each person in each camera is taken."""
+    """This form numbers its people from 0. It lists no queries, so one box of each person and camera is drawn."""
     frames, boxes = _coco(top)
-    gallery = [_sample(frames[box["image_id"]], box["person_id"], box["bbox"], "gallery") for box in boxes]
+    gallery = [_sample(frames[box["image_id"]], box["person_id"] + 1, box["bbox"], "gallery") for box in boxes]
     for key, samples in grouped(gallery, lambda sample: (sample.person, sample.camera)).items():
         if key[0] is not None:
             chosen = samples[shuffled(range(len(samples)), key)[0]]
