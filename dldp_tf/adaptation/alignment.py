@@ -1,15 +1,48 @@
-"""A linear map, in closed form, that takes a site's nuisance out of frame features. It is no part of the paper."""
+"""A closed-form map that takes a site's nuisance out of frame features. It is no part of the VGFL paper."""
+
+import dataclasses
 
 import numpy as np
-import scipy.linalg
 
 from dldp_tf.classic.tracklets import Tracklets, group_means
 
+FEWEST_PER_CAMERA = 8  # tracklets; the mean of fewer says more about the people than about the camera
 
-def camera_alignment(tracklets: Tracklets) -> np.ndarray:
-    offsets = tracklets.frames - tracklets.pool()[tracklets.owners]
-    values, vectors = np.linalg.eigh(offsets.T @ offsets)
-    whitening = (vectors / np.sqrt(values / values.mean() + 1)) @ vectors.T
-    means = group_means(tracklets.pool(), tracklets.cameras) @ whitening
-    span = scipy.linalg.orth((means - means.mean(axis=0)).T, 1e-4)
-    return whitening - whitening @ span @ span.T
+# The scatter is shrunk towards a sphere by this much, and by more when few frames went into it.
+_SHRINKAGE = 0.15
+_PRIOR_FRAMES = 100
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class AffineMap:
+    matrix: np.ndarray  # [D, E]
+    offset: np.ndarray  # [E]
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return rows @ self.matrix + self.offset
+
+    def then(self, other: "AffineMap") -> "AffineMap":
+        return AffineMap(self.matrix @ other.matrix, other(self.offset))
+
+
+def camera_alignment(tracklets: Tracklets, people: np.ndarray | None = None) -> AffineMap:
+    """Centres, mutes what varies within one person's frames, and removes the directions between the cameras' means.
+
+    `people` [T] are pseudo-identities; without them each tracklet is a person. The map needs no camera to apply.
+    """
+    frames, size = tracklets.frames, tracklets.frames.shape[1]
+    labels = tracklets.owners if people is None else people[tracklets.owners]
+    residuals = frames - group_means(frames, labels)[labels]
+    values, vectors = np.linalg.eigh(residuals.T @ residuals)
+    matrix = np.eye(size, dtype=np.float32)
+    if values.sum() > 1e-9 * np.vdot(frames, frames):
+        shrinkage = _SHRINKAGE + _PRIOR_FRAMES / int(len(frames) - labels.max() - 1)
+        matrix = (vectors / np.sqrt(values / values.mean() + shrinkage)) @ vectors.T
+    seen_enough = np.bincount(tracklets.cameras) >= FEWEST_PER_CAMERA
+    means = group_means(frames, tracklets.cameras[tracklets.owners])[seen_enough] @ matrix
+    if len(means) > 1:
+        # Of very many cameras only the strongest directions go, so that most are left to tell people apart.
+        _, strengths, directions = np.linalg.svd(means - means.mean(axis=0), full_matrices=False)
+        span = directions[strengths > 1e-4 * strengths[0]][: min(len(means) - 1, size // 8)]
+        matrix -= matrix @ span.T @ span
+    return AffineMap(matrix, -frames.mean(axis=0) @ matrix)

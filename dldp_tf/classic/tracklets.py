@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from dldp_tf.errors import InputError
 _BLOCK_FRAMES = 2048
 
 
-def numbered(labels: Sequence[Any]) -> np.ndarray:
+def numbered(labels: Iterable[Any]) -> np.ndarray:
     """Labels as numbers from 0, in order of first appearance."""
     numbers: dict[Any, int] = {}
     return np.array([numbers.setdefault(label, len(numbers)) for label in labels], dtype=np.int64)

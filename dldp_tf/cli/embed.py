@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dldp_tf.cli.command import run
 from dldp_tf.cli.options import ModelOption
+from dldp_tf.errors import InputError
 from dldp_tf.runtime.model import load
 from dldp_tf.settings import setting
 
@@ -17,6 +18,9 @@ class Options(ModelOption):
 
 
 def main(options: Options) -> None:
+    if options.output.suffix.lower() != ".npz":
+        raise InputError(f"--output is {options.output}; expected a name that ends in .npz.")
+    options.output.parent.mkdir(parents=True, exist_ok=True)  # Fails now rather than after the work.
     embeddings = load(options.model).embed_folder(options.images)
     embeddings.save(options.output)
     print(f"{len(embeddings)} pictures embedded into {options.output}")

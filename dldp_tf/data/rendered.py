@@ -1,6 +1,5 @@
 """Made-up people seen by made-up cameras, for the demo and for tests. Equal seeds give equal pictures."""
 
-import csv
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +8,9 @@ from typing import Self
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
+from dldp_tf.data.dataset import Sample
 from dldp_tf.data.rendered_figures import FACINGS, Figure
-from dldp_tf.storage import atomic
+from dldp_tf.data.tables import write_table
 
 CROP_SIZE = (64, 128)
 
@@ -100,7 +100,7 @@ def render_dataset(
     """
     views = [Camera.numbered(number, seed) for number in range(cameras)]
     first_test_person = people - round(people * test_share)
-    rows: list[tuple] = [("path", "person", "camera", "split", "tracklet", "frame")]
+    samples = []
     for person, figure in enumerate(cast(people, seed)):
         name = f"{person + 1:04}"
         (folder / name).mkdir(parents=True, exist_ok=True)
@@ -109,11 +109,11 @@ def render_dataset(
             # Tracklets are numbered differently in each camera, so that the number does not give the person away.
             tracklet = np.random.default_rng([seed, 3, camera]).permutation(people)[person] + 1
             for step, crop in enumerate(view.film(figure, pictures_per_camera, rng)):
-                path = f"{name}/{name}_c{camera}_{step + 1:03}.jpg"
-                crop.save(folder / path, quality=90)
+                path = folder / name / f"{name}_c{camera}_{step + 1:03}.jpg"
+                crop.save(path, quality=90)
                 split = "train" if person < first_test_person else "gallery" if step else "query"
-                rows.append((path, name, f"c{camera}", split, tracklet, tracklet * pictures_per_camera + step))
+                frame = int(tracklet) * pictures_per_camera + step
+                samples.append(Sample(path, name, f"c{camera}", split, str(tracklet), frame))
     table = folder / "people.csv"
-    with atomic(table) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows(rows)
+    write_table(table, samples)
     return table

@@ -59,5 +59,5 @@ class Matcher:
 
 
 def _aligned(features: Features, train: Tracklets) -> tuple[Features, Tracklets]:
-    matrix = camera_alignment(train)
-    return Features(lambda pictures: features.extract(pictures) @ matrix), train.with_frames(train.frames @ matrix)
+    align = camera_alignment(train)
+    return Features(lambda pictures: align(features.extract(pictures))), train.with_frames(align(train.frames))

@@ -15,6 +15,7 @@ from dldp_tf.data.pictures import read_picture
 from dldp_tf.errors import InputError
 from dldp_tf.evaluation.classic_settings import FeatureSettings
 from dldp_tf.progress import progress
+from dldp_tf.quiet import start_tensorflow
 from dldp_tf.runtime.model import Model
 
 Sightings = Sequence[Sequence[Sample]]  # tracklets, each in frame order
@@ -86,7 +87,8 @@ class FeatureSource:
                 Remembering(lambda pictures: np.array([words(read_picture(p, bow.SIZE)) for p in pictures]))
             )
         if settings.features == "mgn":
-            from dldp_tf.adaptation.mgn_training import train_mgn  # Needs TensorFlow.
+            start_tensorflow()
+            from dldp_tf.adaptation.mgn_training import train_mgn
 
             tracklets = Features(self._fixed).reduced(train, settings.components)(train)
             people = pseudo_identities(learn_matching(tracklets, settings).matches, tracklets.cameras)

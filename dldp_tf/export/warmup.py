@@ -1,9 +1,10 @@
-"""TensorFlow Serving's warm-up requests, encoded here because its own package pins a TensorFlow release."""
+"""TensorFlow Serving's warm-up requests."""
 
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
+from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 _BATCH_SIZES = (1, 8)
@@ -15,21 +16,13 @@ def write_warmup(saved_model: Path, size: tuple[int, int]) -> None:
     (saved_model / WARMUP_FILE).parent.mkdir(exist_ok=True)
     with tf.io.TFRecordWriter(str(saved_model / WARMUP_FILE)) as writer:
         for count in _BATCH_SIZES:
-            writer.write(_prediction_log(b"serving_default", b"image_bytes", np.array([encoded] * count, object)))
-            writer.write(_prediction_log(b"pixels", b"images", np.stack([picture] * count)))
+            writer.write(_prediction_log("serving_default", "image_bytes", np.array([encoded] * count, object)))
+            writer.write(_prediction_log("pixels", "images", np.stack([picture] * count)))
 
 
-def _prediction_log(signature: bytes, input_name: bytes, values: np.ndarray) -> bytes:
-    model_spec = _field(1, b"dldp") + _field(3, signature)
-    input_entry = _field(1, input_name) + _field(2, tf.make_tensor_proto(values).SerializeToString())
-    request = _field(1, model_spec) + _field(2, input_entry)
-    return _field(6, _field(1, request))
-
-
-def _field(number: int, content: bytes) -> bytes:
-    """A length-delimited protocol buffer field."""
-    header, length = [number << 3 | 2], len(content)
-    while length > 127:
-        header.append(length & 127 | 128)
-        length >>= 7
-    return bytes([*header, length]) + content
+def _prediction_log(signature: str, input_name: str, values: np.ndarray) -> bytes:
+    request = {
+        "model_spec": {"name": "dldp", "signature_name": signature},
+        "inputs": {input_name: tf.make_tensor_proto(values)},
+    }
+    return PredictionLog(predict_log={"request": request}).SerializeToString()

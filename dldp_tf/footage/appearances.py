@@ -46,6 +46,7 @@ class Batch:
 
     appearances: list[Appearance]
     checkpoint: bytes | None  # None in the last batch. It holds crops of people still in view.
+    frame: int  # how far the pass has come
 
 
 def find_appearances(
@@ -83,19 +84,20 @@ def appearance_batches(
     period, min_motion = (0, 0) if detector.looks_up else (1 / settings.looks_per_second, settings.min_motion)
     frames = spaced(video.frames(start, start_time), period)
     ended: list[Track] = []
-    due = time.monotonic() + batch_seconds
-    with progress(label=video.path.name, unit="frames", total=video.frame_count, initial=start - 1) as bar:
+    due, reached = time.monotonic() + batch_seconds, start - 1
+    with progress(label=video.path.name, unit="frames", total=video.frame_count, initial=reached) as bar:
         for look in look_at(frames, tracker.size, detector, model, min_motion):
             tracker.follow_camera(look.shift)
             # A resumed run starts with a fresh look, so only one of those can be the place to resume from.
             if look.fresh and time.monotonic() >= due:
                 state = {"format_version": CHECKPOINT_VERSION, "model_id": model.model_id}
                 state |= {"frame": look.frame, "time": look.time, "tracker": tracker.to_json()}
-                yield Batch([_appearance(track, model) for track in ended], json.dumps(state).encode())
+                yield Batch([_appearance(track, model) for track in ended], json.dumps(state).encode(), look.frame)
                 ended, due = [], time.monotonic() + batch_seconds
             ended += tracker.update(look)
-            bar.update(look.frame - bar.n)
-    yield Batch([_appearance(track, model) for track in ended + tracker.finish()], None)
+            bar.update(look.frame - reached)
+            reached = look.frame
+    yield Batch([_appearance(track, model) for track in ended + tracker.finish()], None, reached)
 
 
 def _appearance(track: Track, model: Model) -> Appearance:

@@ -25,7 +25,7 @@ class DetectorSettings(Settings):
     detector_size: int = setting(
         512, minimum=128, maximum=1600, help="The short side at which DETR sees a picture. Raise it for distant people."
     )
-    detector_precision: str = setting("int8", choices=("int8", "float32"), help="DETR's arithmetic.")
+    detector_precision: str = setting("int8", choices=("int8", "float32"), help="The arithmetic of DETR's backbone.")
     person_class: int = setting(1, minimum=0, help="The class of people in a SavedModel's label map.")
 
 

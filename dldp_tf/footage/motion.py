@@ -1,9 +1,12 @@
 """What changed between two small grey pictures."""
 
 import numpy as np
+from scipy.ndimage import maximum_filter
 
 _THUMBNAIL_PIXELS = 256 * 144
-_CHANGE = 12  # grey levels: above the noise that is left after shrinking
+_LEAST_CHANGE, _SURE_CHANGE = 4, 12  # grey levels; between them, the bar is set by the noise
+_LEAST_CAMERA_CHANGE = 0.03  # a share of the picture
+_PEAKS_TRIED = 6
 
 
 def thumbnail_size(width: int, height: int) -> tuple[int, int]:
@@ -12,24 +15,36 @@ def thumbnail_size(width: int, height: int) -> tuple[int, int]:
 
 
 def changed_share(before: np.ndarray, after: np.ndarray) -> float:
-    """The share of pixels that changed. The bar drops in dim or hazy pictures, where people stand out less."""
+    """The share of pixels that changed. In clean pictures the bar is low enough for a faint person at night."""
     difference = np.abs(after.astype(np.int16) - before)
-    return float((difference > np.clip(before.std() / 3, _CHANGE / 3, _CHANGE)).mean())
+    return float((difference > np.clip(6 * difference.mean(), _LEAST_CHANGE, _SURE_CHANGE)).mean())
 
 
 def camera_shift(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """How far the background moved, as (x, y) shares of the picture, by phase correlation; zero if unclear."""
-    height, width = before.shape
-    window = np.outer(np.hanning(height), np.hanning(width)) ** 0.5
+    """How far the background moved, as (x, y) shares of the picture; zero if unclear.
+
+    Phase correlation has a peak for the background, but also one for each walker and for repeating patterns.
+    So the best few are tried, and one must leave clearly less change than a still camera does.
+    """
+    shape = np.array(before.shape)
+    still = _left_over(before, after, 0, 0)
+    if still < _LEAST_CAMERA_CHANGE:
+        return np.zeros(2)
+    window = np.outer(*map(np.hanning, shape)) ** 0.5
     first, second = (np.fft.rfft2((grey - grey.mean()) * window) for grey in (before, after))
     cross = second * first.conj()
-    surface = np.fft.irfft2(cross / np.maximum(np.abs(cross), 1e-6), before.shape)
-    row, column = divmod(int(surface.argmax()), width)
-    dx, dy = (column + width // 2) % width - width // 2, (row + height // 2) % height - height // 2
-    # One person crossing a blank wall also makes a peak; a camera's move must explain more than standing still does.
-    overlap = np.s_[max(dy, 0) : height + min(dy, 0), max(dx, 0) : width + min(dx, 0)]
-    moved = np.roll(before, (dy, dx), axis=(0, 1))
-    still_change = changed_share(before[overlap], after[overlap])
-    if still_change < 0.03 or changed_share(moved[overlap], after[overlap]) > 0.8 * still_change:
-        return np.zeros(2)
-    return np.array([dx / width, dy / height])
+    # Only half whitened: compression leaves fine detail that does not move with the picture.
+    surface = np.fft.irfft2(cross / np.maximum(np.abs(cross), 1e-6) ** 0.5, before.shape)
+    peaks = np.flatnonzero(surface == maximum_filter(surface, 3, mode="wrap"))
+    peaks = peaks[np.argsort(-surface.flat[peaks])[:_PEAKS_TRIED]]
+    shifts = (np.column_stack(np.unravel_index(peaks, before.shape)) + shape // 2) % shape - shape // 2
+    left_over = [_left_over(before, after, *shift) for shift in shifts]
+    return (shifts[np.argmin(left_over)] / shape)[::-1] if min(left_over) < 0.8 * still else np.zeros(2)
+
+
+def _left_over(before: np.ndarray, after: np.ndarray, down: int, right: int) -> float:
+    """The share of pixels that still differ once `before` is moved."""
+    height, width = before.shape
+    overlap = np.s_[max(down, 0) : height + min(down, 0), max(right, 0) : width + min(right, 0)]
+    difference = after[overlap].astype(np.int16) - np.roll(before, (down, right), axis=(0, 1))[overlap]
+    return float((np.abs(difference) > _SURE_CHANGE).mean())

@@ -19,7 +19,10 @@ _MOST_DOUBTFUL_COST = 4.0
 _HEIGHT_NOISE = 0.12  # of the logarithm of a box's height
 _LOOKS_WEIGHT = 6.0  # what it costs to look like a stranger
 _UNCONFIRMED_COST = 1.0
-_CONFIRM_SECONDS = 0.6  # a box that is not seen again this soon was a false alarm
+_MOST_COVERED = 0.7
+_START_MARGIN = 0.1
+_CONFIRM_SECONDS = 0.4  # a track counts once it has lasted this long
+_PROBATION_SECONDS = 0.6  # until then, it ends if it is not seen for this long
 
 
 @dataclasses.dataclass
@@ -69,29 +72,32 @@ class Tracker:
             track.predict(gap)
         found = look.people.detections
         sure = found.scores >= self.min_score
+        shares = _covered_shares(found.boxes, found.boxes[sure])
+        hidden = shares.max(axis=1, initial=0)
+        # A box inside a better one is a part of that person more often than a second person.
+        separate = np.tril(shares).max(axis=1, initial=0) < _MOST_COVERED
+
         matches = self._match(self.tracks, np.flatnonzero(sure), look, _MOST_COST)
         self._learn_likeness(matches, look)
-        followed = [
-            track for track in self.tracks if track not in matches and track.number and track.last_seen == previous
-        ]
-        if len(found):
-            covered = _covered_shares(found.boxes, found.boxes[sure])
-            # A doubtful box on top of a sure one is a part of that person more often than a second person.
-            matches |= self._match(followed, np.flatnonzero(~sure & (covered < 0.7)), look, _MOST_DOUBTFUL_COST)
-            for track, row in matches.items():
-                track.correct(found.boxes[row], look.people.features[row], 1 - covered[row])
-                self._confirm(track)
-            for row in sorted(set(np.flatnonzero(sure).tolist()) - set(matches.values())):
-                box = found.boxes[row]
-                track = Track(box[:2] + box[2:] / 2, box[2:], look.people.features[row].astype(float))
-                self.tracks.append(track)
-                matches[track] = row
-                if previous is None or gap > _CONFIRM_SECONDS:  # in a time-lapse there is no second chance
-                    self._confirm(track)
-            for track, row in matches.items():
-                track.sightings.append([look.frame, look.time, *found.boxes[row].tolist(), float(found.scores[row])])
-                if sure[row] and (look.fresh or not track.crops):
-                    track.offer_crop(look.people.crops[row], self._quality(found.boxes[row], covered[row]))
+        left = [track for track in self.tracks if track not in matches and track.number and track.last_seen == previous]
+        matches |= self._match(left, np.flatnonzero(~sure & separate), look, _MOST_DOUBTFUL_COST)
+        for track, row in matches.items():
+            track.correct(found.boxes[row], look.people.features[row], 1 - hidden[row])
+
+        starters = np.flatnonzero(sure & separate & (found.scores >= self._start_score)).tolist()
+        for row in sorted(set(starters) - set(matches.values())):
+            box = found.boxes[row]
+            self.tracks.append(Track(box[:2] + box[2:] / 2, box[2:], look.people.features[row].astype(float)))
+            matches[self.tracks[-1]] = row
+
+        for track, row in matches.items():
+            track.sightings.append([look.frame, look.time, *found.boxes[row].tolist(), float(found.scores[row])])
+            if sure[row] and (look.fresh or not track.crops):
+                track.offer_crop(look.people.crops[row], self._quality(found.boxes[row], hidden[row]))
+            # In the first frame, or in a time-lapse, there may be no second chance to see someone.
+            if not track.number and (track.age >= _CONFIRM_SECONDS or previous is None or gap > _PROBATION_SECONDS):
+                self.confirmed += 1
+                track.number = self.confirmed
         return ended
 
     def finish(self) -> list[Track]:
@@ -106,16 +112,21 @@ class Tracker:
         return dataclasses.replace(self, **{**state, "tracks": tracks, "likeness": Likeness(**state["likeness"])})
 
     def _patience(self, track: Track) -> float:
-        return self.lost_seconds if track.number else _CONFIRM_SECONDS
+        return self.lost_seconds if track.number else _PROBATION_SECONDS
 
     def _end(self, tracks: list[Track]) -> list[Track]:
+        """Drops false alarms: a post or a bag passes the threshold now and then, and a person most of the time."""
         self.tracks = [track for track in self.tracks if track not in tracks]
-        return [track for track in tracks if track.number]
+        confirmed = [track for track in tracks if track.number]
+        for track in confirmed:
+            while track.sightings[-1][-1] < self.min_score:
+                track.sightings.pop()
+        return [track for track in confirmed if np.median([row[-1] for row in track.sightings]) >= self.min_score]
 
-    def _confirm(self, track: Track) -> None:
-        if not track.number:
-            self.confirmed += 1
-            track.number = self.confirmed
+    @property
+    def _start_score(self) -> float:
+        """Starting a track takes more certainty than continuing one."""
+        return min(self.min_score + _START_MARGIN, (self.min_score + 1) / 2)
 
     def _match(self, tracks: list[Track], rows: np.ndarray, look: Look, most_cost: float) -> dict[Track, int]:
         if not tracks or not len(rows):
@@ -153,7 +164,7 @@ def _heavy_tailed(squared_errors: np.ndarray) -> np.ndarray:
 
 
 def _covered_shares(boxes: np.ndarray, sure: np.ndarray) -> np.ndarray:
-    """The share of each box under the sure box that covers most of it. The sure boxes lead `boxes`."""
+    """The share [boxes, sure] of each box that lies under another, sure box. The sure boxes lead `boxes`."""
     shared = intersection(boxes, sure)
     np.fill_diagonal(shared, 0)
-    return (shared.max(axis=1, initial=0) / boxes[:, 2:].prod(axis=1)).clip(0, 1)
+    return (shared / boxes[:, 2:].prod(axis=1, keepdims=True)).clip(0, 1)

@@ -47,6 +47,10 @@ class Track:
         return self.sightings[-1][1]
 
     @property
+    def age(self) -> float:
+        return self.last_seen - self.sightings[0][1]
+
+    @property
     def spread(self) -> float:
         """The variance of the next box's centre, in body heights squared."""
         return self.covariance[0, 0] + BOX_NOISE**2
@@ -74,7 +78,7 @@ class Track:
             if quality <= self.crops[-1].quality:
                 return
             self.crops.pop()
-        self.crops.append(Crop(int(frame), time, tuple(box), quality, _encode(pixels)))
+        self.crops.append(Crop(int(frame), time, tuple(box), quality, encode_crop(pixels)))
         while len(self.crops) > _MOST_CROPS:
             self.crop_period *= 2
             best = {self._period(crop.time): crop for crop in sorted(self.crops, key=lambda crop: crop.quality)}
@@ -98,7 +102,7 @@ class Track:
         return cls(**{**state, **arrays, "crops": crops})
 
 
-def _encode(pixels: np.ndarray) -> bytes:
+def encode_crop(pixels: np.ndarray) -> bytes:
     image, file = Image.fromarray(pixels), io.BytesIO()
     image.thumbnail((_CROP_HEIGHT, _CROP_HEIGHT))
     image.save(file, "JPEG", quality=90, subsampling=0)

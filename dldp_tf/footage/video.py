@@ -19,13 +19,9 @@ from PIL import Image
 from dldp_tf.data.pictures import list_pictures, read_picture
 from dldp_tf.errors import InputError
 
-VIDEO_EXTENSIONS = {
-    ".3gp", ".asf", ".avi", ".dav", ".flv", ".h264", ".h265", ".264", ".265", ".hevc", ".m2ts", ".m4v", ".mjpeg",
-    ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv", ".y4m",
-}  # fmt: skip
 ASSUMED_RATE = 7.0  # for a folder that states none: low, because too high a guess would skip frames that matter
 
-_SEEKABLE_FORMATS = ("mov", "matroska")  # indexed, with clocks that never restart
+_INDEXED_FORMATS = ("mov", "matroska")  # they state their length, and their clocks never restart
 _NOT_FOOTAGE = ("tty", "hls", "dash", "concat")  # text and playlists, which FFmpeg would also play
 
 log = logging.getLogger(__name__)
@@ -153,18 +149,21 @@ class VideoFile(Video):
         with self._open() as (container, stream):
             stated_rate = float(stream.average_rate or stream.guessed_rate or 25)
             self.rate = frame_rate or stated_rate
-            self.frame_count = stream.frames or round((container.duration or 0) / av.time_base * stated_rate) or None
-            self._seekable = container.format.name.startswith(_SEEKABLE_FORMATS) and not self._ignore_clock
+            self._format, self._tick = container.format.name, stream.time_base or 1
+            self._indexed = self._format.startswith(_INDEXED_FORMATS) and not self._ignore_clock
+            seconds = stream.duration * self._tick if stream.duration else (container.duration or 0) / av.time_base
+            self._stated_seconds = float(seconds)
+            self.frame_count = stream.frames or round(seconds * stated_rate) or None
             first = next(filter(None, self._decode(container, stream)), None)
             if first is None:
                 raise InputError(f"{path} has no frame that can be decoded.")
-            self._origin = first.time or 0.0
+            self._origin = self._stamp(first) or 0.0
             self._turns = round(first.rotation / 90) % 4
             self.width, self.height = self._turned(first.width, first.height)
 
     def frames(self, start: int = 1, start_time: float | None = None) -> Iterator[Frame]:
         self.damaged = 0
-        if start > 1 and start_time and self._seekable:
+        if start > 1 and start_time and self._indexed:
             sought = self._frames_from(start, start_time)
             first = next(sought, None)
             if first and abs(first.time - start_time) < 1e-4:
@@ -178,23 +177,34 @@ class VideoFile(Video):
         shrinker = VideoReformatter()
         with self._open() as (container, stream):
             if start_time:
-                container.seek(int((origin + start_time) / (stream.time_base or 1)), stream=stream)
+                container.seek(int((origin + start_time) / self._tick), stream=stream)
             for decoded in self._decode(container, stream):
-                if time is None and start_time and (not decoded or (decoded.time or 0) - origin < start_time - 1e-4):
+                stamp = self._stamp(decoded) if decoded else None
+                if time is None and start_time and (stamp is None or stamp - origin < start_time - 1e-4):
                     continue
                 if decoded:
-                    stamp = None if self._ignore_clock else decoded.time
-                    if stamp is None:
-                        time = (number - 1) * step if self._ignore_clock or time is None else time + step
+                    if self._ignore_clock or (stamp is None and time is None):
+                        time = (number - 1) * step
+                    elif time is None:
+                        time = (stamp or 0) - origin
                     else:
-                        if time is not None and stamp - origin < time - 1:  # joined recordings restart the clock
+                        if stamp is not None and stamp - origin < time - 1:  # joined recordings restart the clock
                             origin = stamp - time - step
-                        time = stamp - origin if time is None or stamp - origin > time else time + step
+                        time = stamp - origin if stamp is not None and stamp - origin > time else time + step
                     pixels = functools.partial(self._pixels, decoded)
                     yield Frame(number, time, pixels, functools.partial(self._grey, shrinker, decoded))
                 number += 1
         if self.damaged:
             log.warning(f"{self.path}: {self.damaged} damaged packets were skipped or patched up.")
+        # With some slack, as the sound may run longer than the pictures.
+        if self._indexed and time is not None and origin + time + step < 0.9 * self._stated_seconds - 0.5:
+            self.damaged += 1
+            log.warning(f"{self.path} ends at {time:.1f} s of {self._stated_seconds:.1f}; was it cut short?")
+
+    def _stamp(self, decoded: av.VideoFrame) -> float | None:
+        # AVI stores only decoding times. Display times guessed from them are out of order.
+        ticks = decoded.dts if self._format == "avi" else decoded.pts
+        return None if ticks is None else float(ticks * self._tick)
 
     def _decode(self, container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame | None]:
         """Frames in display order, with None in place of one that was lost."""

@@ -4,6 +4,11 @@ from dataclasses import dataclass
 
 from dldp_tf.settings import Settings, setting
 
+VIDEO_EXTENSIONS = {
+    ".3gp", ".asf", ".avi", ".dav", ".flv", ".h264", ".h265", ".264", ".265", ".hevc", ".m2ts", ".m4v", ".mjpeg",
+    ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv", ".y4m",
+}  # fmt: skip
+
 
 @dataclass(frozen=True)
 class VideoSettings(Settings):

@@ -1,6 +1,6 @@
 """DETR (Carion et al., 2020) as two Keras models, built from the weights of `facebook/detr-resnet-50`.
 
-The backbone and the transformer are apart because they are quantised differently. Both take one picture of any size.
+The backbone and the transformer are apart because they differ in precision. Both take one picture of any size.
 """
 
 from collections.abc import Mapping

@@ -62,7 +62,7 @@ def dinov2_stages(weights: Weights, settings: NetworkSettings) -> list[Stage]:
     patch = weights[PATCH_KERNEL].shape[-1]
     if settings.height % patch or settings.width % patch:
         raise InputError(
-            f"height and width are {settings.height} and {settings.width}; {settings.backbone} needs multiples of {patch}."
+            f"height x width is {settings.height}x{settings.width}; {settings.backbone} needs multiples of {patch}."
         )
     depth = sum(name.endswith(".norm1.weight") for name in weights)
     if (settings.blocks or depth) > depth:

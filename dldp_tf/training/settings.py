@@ -31,9 +31,7 @@ class BatchSettings(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.batch_size % self.pictures_per_person:
-            raise InputError(
-                f"batch_size is {self.batch_size}; expected a multiple of pictures_per_person, {self.pictures_per_person}."
-            )
+            raise InputError(f"batch_size is {self.batch_size}; expected a multiple of pictures_per_person.")
         if len(self.crop_margin) != 2:
             raise InputError(f"crop_margin is {self.crop_margin}; expected height,width.")
 

@@ -1,0 +1,52 @@
+import keras
+import numpy as np
+import pytest
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+from dldp_tf.models.layers import batch_norm, chain
+from dldp_tf.training.classification import centre_weights
+from dldp_tf.training.clustering import cluster, match_clusters
+from dldp_tf.training.experts import expert_rows
+from dldp_tf.training.loop import thirds_schedule
+from dldp_tf.training.pool import Crops
+from dldp_tf.training.refit import refit_head
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_renumbered_clusters_count_as_unchanged(seed):
+    random = np.random.default_rng(seed)
+    previous = random.integers(7, size=300)  # the eighth cluster is empty
+    moved = np.where(np.arange(300) < 9, (previous + 1) % 8, previous)
+    np.testing.assert_array_equal(match_clusters(random.permutation(8)[moved], previous, 8), moved)
+
+
+def test_identical_pictures_leave_clusters_empty_without_nan():
+    embeddings = np.repeat(np.eye(2, dtype=np.float32), 5, axis=0)
+    labels = cluster(embeddings, 4, runs=2, seed=0)
+    assert len(set(labels)) == 2
+    np.testing.assert_array_equal((embeddings @ centre_weights(embeddings, labels, 4)).argmax(axis=1), labels)
+
+
+def test_an_expert_gets_all_pictures_of_everyone_seen_in_its_domain():
+    domains, people = np.array([0, 1, 1, 1, 0, 0]), np.array([5, 5, 6, 6, 7, 7])
+    assert expert_rows(domains, people, 0).tolist() == [0, 1, 4, 5]
+    assert expert_rows(domains, people, 2).tolist() == []
+
+
+def test_the_published_rate_falls_tenfold_every_20000_steps():
+    rates = map(thirds_schedule(0.1, 60000), (0, 19999, 20000, 39999, 40000, 59999))
+    assert list(rates) == pytest.approx([0.1, 0.1, 0.01, 0.01, 0.001, 0.001])
+
+
+def test_the_refitted_head_finds_the_discriminant_and_ignores_the_camera():
+    random = np.random.default_rng(0)
+    person, camera = np.repeat(np.arange(200), 4), np.tile([0, 0, 1, 1], 200)
+    features = random.normal(size=(800, 6)) + random.normal(size=(200, 1))[person] * [3, 3, 0, 0, 0, 0]
+    features[:, 2] += 5 * camera
+    head = chain([keras.layers.Dense(1, use_bias=False), batch_norm(center=False)], (6,), "head")
+    refit_head(head, features.astype(np.float32), Crops(None, person, camera, None))
+    ours = np.asarray(head(features))[:, 0]
+    theirs = LinearDiscriminantAnalysis(n_components=1).fit_transform(features, person)[:, 0]
+    assert abs(np.corrcoef(ours, theirs)[0, 1]) > 0.999
+    assert abs(np.corrcoef(ours, camera)[0, 1]) < 0.05
+    assert ours.mean() == pytest.approx(0, abs=1e-4)
