@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test lint lock
+.PHONY: install demo test lint wheel-check lock
 
 install: $(INSTALLED)
 
@@ -23,6 +23,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+wheel-check: $(INSTALLED)
+	bash .ci/check_wheel
 
 lock:
 	$(BIN)/uv pip compile pyproject.toml --extra=serve --extra=bulk --extra=dev --universal --python-version=3.11 \

@@ -25,8 +25,8 @@ Scene = tuple[np.ndarray, np.ndarray]  # pixels, true boxes
 @dataclass(frozen=True)
 class Options(Settings):
     data_root: Path = setting(help="Holds prw-c6s1/frames and prw-coco/train_pid.json.")
-    sizes: tuple[int, ...] = setting((320, 416, 512, 640, 800), help="Short sides to try in int8.")
-    float_sizes: tuple[int, ...] = setting((512,), help="Short sides to try in float32.")
+    sizes: tuple[int, ...] = setting((320, 416, 512, 800), help="Short sides to try in int8.")
+    float_sizes: tuple[int, ...] = setting((), help="Short sides to try in float32.")
 
 
 def read_scenes(data_root: Path, count: int) -> list[Scene]:
@@ -63,8 +63,8 @@ def summary(scenes: list[Scene], results: list[Detections], min_score: float) ->
 
 
 def main(options: Options) -> None:
-    scenes = read_scenes(options.data_root, 270)
-    near, far = scenes[:80], [mosaic(scenes[start : start + 9]) for start in range(0, len(scenes), 9)]
+    scenes = read_scenes(options.data_root, 180)
+    near, far = scenes[:54], [mosaic(scenes[start : start + 9]) for start in range(0, len(scenes), 9)]
     for name, group in (("Near", near), ("Far", far)):
         shares = np.concatenate([boxes[:, 3] / len(pixels) for pixels, boxes in group])
         print(

@@ -22,7 +22,7 @@ def main(options: Options) -> None:
     started = time.perf_counter()
     for sample in samples:
         lomo(read_picture(sample.picture, SIZE))
-    print(f"| Descriptor | Pictures a second |\n|---|---|\n| LOMO | {len(samples) / (time.perf_counter() - started):.0f} |")
+    print(f"LOMO: {len(samples) / (time.perf_counter() - started):.0f} pictures a second")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,10 @@ import pytest
 import dldp_tf
 from dldp_tf.cli.main import main
 from dldp_tf.data.rendered import render_dataset
+from dldp_tf.quiet import start_tensorflow
 from tests.commands import as_arguments
+
+start_tensorflow()  # As a command does, so that results in this process equal those in a child.
 
 
 @dataclasses.dataclass

@@ -32,7 +32,8 @@ def test_imports_point_down():
         if path != PACKAGE / "__init__.py"
         for name in imported_by(path)
         if name.startswith("dldp_tf.")
-        and LEVELS.get(name.split(".")[1], len(ROWS) - 1) < LEVELS.get(path.relative_to(PACKAGE).parts[0], len(ROWS) - 1)
+        and LEVELS.get(name.split(".")[1], len(ROWS) - 1)
+        < LEVELS.get(path.relative_to(PACKAGE).parts[0], len(ROWS) - 1)
     ]
     assert upward == []
 

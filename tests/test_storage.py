@@ -17,7 +17,9 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_nothing(tmp_path, failure)
     assert list(tmp_path.iterdir()) == [path]
 
 
-@pytest.mark.parametrize(("text", "message"), [('{"format_version": 2}', "Upgrade"), ("{", "damaged"), ("[]", "damaged")])
+@pytest.mark.parametrize(
+    ("text", "message"), [('{"format_version": 2}', "Upgrade"), ("{", "damaged"), ("[]", "damaged")]
+)
 def test_newer_and_damaged_files_are_refused(tmp_path, text, message):
     (tmp_path / "card.json").write_text(text)
     with pytest.raises(InputError, match=message):

@@ -86,7 +86,7 @@ def learn_matching(tracklets: Tracklets, settings: DgmSettings) -> Matching:
 
 
 def label_pairs(
-    graph: Graph, scale: float, settings: DgmSettings, random: np.random.Generator
+    graph: Graph, scale: float | np.floating, settings: DgmSettings, random: np.random.Generator
 ) -> tuple[Pairs, np.ndarray]:
     """The pairs to fit the metric to, and the matches [M, 2] among them, cheapest first."""
     sizes = np.bincount(graph.cameras)

@@ -5,14 +5,15 @@ import functools
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from dldp_tf.data.dataset import Sample
 from dldp_tf.data.pictures import read_picture
-from dldp_tf.footage.tracks import encode_crop
 from dldp_tf.errors import InputError
 from dldp_tf.footage.appearances import appearance_batches
 from dldp_tf.footage.boxes import cut_out
 from dldp_tf.footage.detection import Detector, DetectorSettings, load_detector
+from dldp_tf.footage.tracks import encode_crop
 from dldp_tf.footage.video import open_video
 from dldp_tf.footage.video_settings import VideoSettings
 from dldp_tf.progress import progress
@@ -39,12 +40,14 @@ def harvest(
         open_video(source.path, video.frame_rate)
     detectors = functools.cache(load_detector)
     samples = []
-    for source in progress([source for source in sources if source.kind != "crop"], label="finding people", unit="files"):
+    for source in progress(
+        [source for source in sources if source.kind != "crop"], label="finding people", unit="files"
+    ):
         settings = dataclasses.replace(detection, detector=detection.detector.replace("{name}", source.path.stem))
         boxes = digest(Path(settings.detector)) if Path(settings.detector).is_file() else b""
         key = hashlib.sha256(repr((digest(source.path), boxes, settings, video, model.model_id)).encode())
         place = folder / key.hexdigest()[:16]
-        state = {"tracks": [], "checkpoint": None, "finished": False}
+        state: dict[str, Any] = {"tracks": [], "checkpoint": None, "finished": False}
         if (place / _STATE_FILE).exists():
             state = read_json(place / _STATE_FILE, FORMAT_VERSION)
         if not state["finished"]:

@@ -9,8 +9,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dldp_tf.adaptation.training_crops import training_crops
 from dldp_tf.adaptation.settings import MgnSettings
+from dldp_tf.adaptation.training_crops import training_crops
 from dldp_tf.data.pictures import Picture, read_picture
 from dldp_tf.models.losses import Predictions, softmax, triplet
 from dldp_tf.models.mgn import BRANCH_STRIPES, build_mgn

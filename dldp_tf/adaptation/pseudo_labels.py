@@ -7,7 +7,7 @@ from scipy.spatial.distance import squareform
 from dldp_tf.classic.tracklets import group_means, numbered
 from dldp_tf.runtime.embeddings import unit_length
 
-_SAME_COSINE = 0.7
+_SAME_COSINE = 0.85  # at 0.7, people in like clothes merge
 
 
 def pseudo_identities(matches: np.ndarray, cameras: np.ndarray) -> np.ndarray:

@@ -32,6 +32,9 @@ class SiteFit:
     def people_count(self) -> int:
         return int(self.people.max()) + 1
 
+    def describe(self) -> str:
+        return f"{len(self.people):,} tracklets, taken for {self.people_count:,} people"
+
 
 def fit_site(features: Tracklets, head: AffineMap, rounds: int = _ROUNDS) -> SiteFit:
     """A head of the same shape as `head`, for the site whose tracklets gave the head's inputs `features`."""

@@ -107,4 +107,5 @@ def _running(shards: Sequence[Shard], settings: ClusterSettings) -> Iterator[Fut
         yield ended
     finally:
         if settings.scheduler:
-            result.client.close()  # Beam leaves it open; closing also cancels what has not started.
+            # Beam leaves it open; closing also cancels what has not started.
+            result.client.close()  # type: ignore[attr-defined]

@@ -80,8 +80,8 @@ def _maximal_occurrence(codes: np.ndarray, bins: int) -> np.ndarray:
     rows, columns = codes.shape[0] // _CELL, codes.shape[1] // _CELL
     cells = codes[: rows * _CELL, : columns * _CELL].reshape(rows, _CELL, columns, _CELL)
     offsets = bins * np.arange(rows * columns).reshape(rows, 1, columns, 1)
-    counts = np.bincount((cells + offsets).ravel(), minlength=rows * columns * bins)
-    counts = counts.astype(np.uint8).reshape(rows, columns, bins)
+    totals = np.bincount((cells + offsets).ravel(), minlength=rows * columns * bins)
+    counts = totals.astype(np.uint8).reshape(rows, columns, bins)
     tall = counts[:-1] + counts[1:]
     return (tall[:, :-1] + tall[:, 1:]).max(axis=1)
 

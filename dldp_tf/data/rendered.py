@@ -79,8 +79,8 @@ class Camera:
             body = figure.draw(FACINGS[facing % len(FACINGS)], gait + 1.1 * step)
             scale = height * self.fill * rng.uniform(0.94, 1.05) / body.height
             body = body.resize((round(body.width * scale * 1.15), round(body.height * scale)), Image.Resampling.BOX)
-            left = (place + 23 * step) % (self.street.width - width)
-            top = rng.integers(self.street.height - height)
+            left = int(place + 23 * step) % (self.street.width - width)
+            top = int(rng.integers(self.street.height - height))
             crop = self.street.crop((left, top, left + width, top + height))
             x, y = (np.subtract(CROP_SIZE, body.size) / 2 + rng.normal(0, 2.5, 2)).astype(int).tolist()
             crop.paste(body, (x, y), body)

@@ -51,7 +51,13 @@ class Figure:
             return tuple((palette[rng.integers(len(palette))] + rng.integers(-14, 15, 3)).clip(0, 255).tolist())
 
         return cls(
-            *map(pick, (_SKIN, _HAIR, _CLOTHES, _CLOTHES, _LEGWEAR, _CLOTHES[:6], _CLOTHES)),
+            skin=pick(_SKIN),
+            hair=pick(_HAIR),
+            top=pick(_CLOTHES),
+            trim=pick(_CLOTHES),
+            legwear=pick(_LEGWEAR),
+            shoes=pick(_CLOTHES[:6]),
+            bag_colour=pick(_CLOTHES),
             headwear=str(rng.choice(["short hair", "long hair", "cap"], p=[0.5, 0.35, 0.15])),
             pattern=str(rng.choice(["plain", "stripes", "jacket", "print", "band", "yoke"])),
             cut=str(rng.choice(["trousers", "shorts", "skirt"], p=[0.6, 0.22, 0.18])),

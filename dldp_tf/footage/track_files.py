@@ -34,7 +34,7 @@ def write_mot(file: TextIO, tracks: Sequence[np.ndarray]) -> None:
     for start in range(1, spans.max(initial=0) + 1, _FRAMES_AT_ONCE):
         end = start + _FRAMES_AT_ONCE
         parts = [np.empty((0, 7))]
-        for index in np.flatnonzero((spans[:, 0] < end) & (spans[:, 1] >= start)):
+        for index in np.flatnonzero((spans[:, 0] < end) & (spans[:, 1] >= start)).tolist():
             frames = np.arange(max(start, spans[index, 0]), min(end, spans[index, 1] + 1))
             track = tracks[index]
             parts.append(np.column_stack([frames, *(np.interp(frames, track[:, 0], column) for column in track.T[1:])]))

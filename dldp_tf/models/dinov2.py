@@ -95,7 +95,9 @@ def _embed(weights: Weights, grid: tuple[int, int], pixels: Tensor) -> Tensor:
     positions = weights["embeddings.position_embeddings"][0]
     side = math.isqrt(len(positions) - 1)
     planes = [Image.fromarray(plane.reshape(side, side)) for plane in positions[1:].T]
-    cells = np.stack([np.ravel(plane.resize(grid[::-1], Image.Resampling.BICUBIC)) for plane in planes], axis=1)
+    cells = np.stack(
+        [np.asarray(plane.resize(grid[::-1], Image.Resampling.BICUBIC)).ravel() for plane in planes], axis=1
+    )
     return _apply(Tokens(), patches, np.concatenate([positions[:1] + weights["embeddings.cls_token"][0], cells]))
 
 

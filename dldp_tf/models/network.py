@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import Self
 
 import keras
-import numpy as np
 from keras import layers, ops
 
-from dldp_tf.models.backbones import split_baseline, stages_of
+from dldp_tf.models.backbones import split_baseline
 from dldp_tf.models.layers import chain
-from dldp_tf.models.weights import load_model, rebuild, save_model
+from dldp_tf.models.weights import load_model, save_model
 
 WEIGHTS_FILE = "network.safetensors"
 
@@ -54,17 +53,3 @@ class Network:
             "embeddings": layers.UnitNormalization()(embeddings),
         }
         return keras.Model(pixels, outputs, name="dldp")
-
-    def projected(self, matrices: np.ndarray, offsets: np.ndarray) -> Self:
-        """A network whose expert k gives `unit(embedding) @ matrices[k] + offsets[k]`; [K, D, D'] and [K, D']."""
-        experts = []
-        for expert, matrix, offset in zip(self.experts, matrices, offsets, strict=True):
-            dense = layers.Dense(len(offset))
-            # A stage of its own keeps these layers' names apart from those of an earlier projection.
-            stages = stages_of(rebuild(expert))
-            projection = chain(
-                [layers.UnitNormalization(), dense], expert.output_shape[1:], f"projection_{len(stages)}"
-            )
-            dense.set_weights([matrix, offset])
-            experts.append(chain([*stages, projection], expert.input_shape[1:], expert.name))
-        return dataclasses.replace(self, experts=tuple(experts))

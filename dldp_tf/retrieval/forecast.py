@@ -29,4 +29,5 @@ class Forecast:
                 _log.info(f"{self._total:,} {self._unit}: about {timedelta(seconds=left)} left.")
 
     def _start_measuring(self, done: int) -> None:
-        self._started, self._done_before, self._due = monotonic(), done, float(_FIRST_AFTER_SECONDS)
+        self._started, self._done_before = monotonic(), done
+        self._due: float = _FIRST_AFTER_SECONDS

@@ -1,6 +1,5 @@
 """Finds and embeds the people in crops, scenes and video. Searching files and indexing them both read this way."""
 
-import collections
 import dataclasses
 import functools
 import logging
@@ -55,11 +54,10 @@ class Reader:
 
     def check(self, sources: Sequence[Source]) -> None:
         """Loads the detector if it is needed, so that its failure stops the job instead of skipping each file."""
-        kinds = collections.Counter(source.kind for source in sources)
-        if (kinds["scene"] or kinds["video"]) and self.detector.looks_up and kinds["video"] > 1:
-            raise InputError(
-                f"{self.detection.detector} holds one video's boxes, but there are {kinds['video']} videos."
-            )
+        videos = [source for source in sources if source.kind == "video"]
+        needed = any(source.kind == "scene" for source in sources) or any(map(_opens, videos))
+        if needed and self.detector.looks_up and len(videos) > 1:
+            raise InputError(f"{self.detection.detector} holds one video's boxes, but there are {len(videos)} videos.")
         _warn_of_scenes([source for source in sources if source.kind == "crop"])
 
     def skip(self, path: Path, error: Exception | str) -> None:
@@ -156,6 +154,16 @@ def _in_batches(read: Callable[[Sequence[Source]], Batch], sources: Sequence[Sou
             yield read(some)
             bar.update(len(some))
             forecast.reached(start + len(some))
+
+
+def _opens(video: Source) -> bool:
+    from dldp_tf.footage.video import open_video
+
+    try:
+        open_video(video.path, frame_rate=1)
+    except (InputError, OSError):
+        return False  # named when its turn comes
+    return True
 
 
 def looks_like_scene(width: int, height: int) -> bool:

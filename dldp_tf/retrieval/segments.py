@@ -63,7 +63,7 @@ class SegmentFiles:
         options = None
         if allowed is not None:
             bits = np.packbits(allowed[ids], bitorder="little")
-            options = faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bits))
+            options = faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bits))  # type: ignore[call-arg, arg-type]
         (scores,), (rows,) = experts[expert].search(probe[None], min(count, segment.rows), params=options)
         return scores[rows >= 0], ids[rows[rows >= 0]]
 
@@ -85,7 +85,7 @@ class SegmentFiles:
 
         def build(expert: int) -> faiss.Index:
             index = faiss.deserialize_index(faiss.serialize_index(experts[expert]))  # A mapped one cannot change.
-            index.remove_ids(dropped)
+            index.remove_ids(dropped)  # type: ignore[arg-type]
             return index
 
         return self._save(kept_ids, len(experts), build, segment.exact)
@@ -97,7 +97,7 @@ class SegmentFiles:
             np.save(draft / "ids.npy", ids.astype(np.int64))
             for expert in range(experts):
                 # Written by Python, so that a full disk is an OSError.
-                (draft / f"{expert}.faiss").write_bytes(faiss.serialize_index(build(expert)))
+                (draft / f"{expert}.faiss").write_bytes(faiss.serialize_index(build(expert)).data)
         return segment
 
     def _load(self, segment: Segment) -> tuple[np.ndarray, list[faiss.Index]]:

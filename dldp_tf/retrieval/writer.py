@@ -13,7 +13,7 @@ from dldp_tf.retrieval import catalogue
 from dldp_tf.retrieval.catalogue import Catalogue
 from dldp_tf.retrieval.inputs import real_path
 from dldp_tf.retrieval.records import Batch, is_index
-from dldp_tf.retrieval.segments import SegmentFiles
+from dldp_tf.retrieval.segments import Segment, SegmentFiles
 from dldp_tf.runtime.card import LITERT_FILE
 from dldp_tf.runtime.embeddings import unit_length
 from dldp_tf.runtime.model import Model
@@ -153,7 +153,8 @@ class Writer:
         """Writes new rows together with the smaller segments before them, so that there are never many."""
         exact = [segment for segment in self.catalogue.segments(staged=staged) if segment.exact]
         full = sum(segment.rows for segment in exact) + len(ids) >= self._exact_rows
-        merged, rows = [], len(ids)
+        merged: list[Segment] = []
+        rows = len(ids)
         while exact and (full or exact[-1].rows <= rows):
             merged.insert(0, exact.pop())
             rows += merged[0].rows

@@ -64,7 +64,8 @@ class Deployment:
         model = Model(folder)
         exported = [int(path.name) for path in folder.glob(f"{SAVED_MODEL_FOLDER}/*") if path.name.isdecimal()]
         self._metrics.model_loads.inc()
-        return Served(model, max(exported, default=version), self._index_folder and Index(self._index_folder, model))
+        index = Index(self._index_folder, model) if self._index_folder else None
+        return Served(model, max(exported, default=version), index)
 
 
 def _stamps(folder: Path) -> list[tuple[int, int, int]]:

@@ -64,7 +64,9 @@ class Feed(abc.ABC):
                 seeds = tf.stack([tf.zeros_like(places) + seed, step * size + places], axis=1)
                 return Batch(self._augmented(own, seeds), own)
 
-            return tf.data.Dataset.counter(first_step * local).map(load, num_parallel_calls=tf.data.AUTOTUNE).prefetch(2)
+            return (
+                tf.data.Dataset.counter(first_step * local).map(load, num_parallel_calls=tf.data.AUTOTUNE).prefetch(2)
+            )
 
         return dataset
 

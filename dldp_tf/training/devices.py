@@ -43,4 +43,6 @@ def training_copy(model: keras.Model, precision: str, strategy: tf.distribute.St
 def global_batch(local: tf.Tensor) -> tf.Tensor:
     """Inside a training step: every replica's rows, in order. Gradients flow back to each."""
     context = tf.distribute.get_replica_context()
-    return context.all_gather(local, axis=0) if context.num_replicas_in_sync > 1 else local
+    if context.num_replicas_in_sync == 1:
+        return local
+    return tf.ensure_shape(context.all_gather(local, axis=0), (None, *local.shape[1:]))

@@ -22,7 +22,7 @@ def write_domain_summaries(logs: Path, pool: Pool, domains: np.ndarray, count: i
     # Reduced to plain words, because TensorBoard reads Markdown and tab-separated values.
     names = ["".join(c if c.isalnum() else "-" for c in source["name"]) for source in pool.sources]
     table = cross_table(domains, pool.training.source, (count, len(names)))
-    rows = [["domain", *names], *([domain, *counts] for domain, counts in enumerate(table))]
+    rows: list[list] = [["domain", *names], *([domain, *counts] for domain, counts in enumerate(table))]
     with tf.summary.create_file_writer(str(logs)).as_default(0):
         tf.summary.text("domains_against_sources", [list(map(str, row)) for row in rows])
         for domain in np.unique(domains):

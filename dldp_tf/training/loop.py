@@ -97,7 +97,7 @@ def fit(task: Task, checkpoint: Path, logs: Path, learning: LearningSettings, jo
         if not math.isfinite(sum(history[-1].values())):
             raise InputError(f"{task.name}, step {done}: the loss is not finite; try a lower rate in a new workdir.")
         if done % _REPORT_EVERY == 0 or done == task.steps:
-            means = {name: np.mean([losses[name] for losses in history]) for name in history[0]}
+            means = {name: float(np.mean([losses[name] for losses in history])) for name in history[0]}
             pictures = sum(map(len, drawn)) * strategy.num_replicas_in_sync / len(results)
             scalars = {f"loss/{name}": mean for name, mean in means.items()}
             scalars |= {"rate": rate, "pictures_per_second": pictures / (time.monotonic() - reported_at)}

@@ -16,12 +16,17 @@ _SHRINKAGE = 0.3  # of the within-person scatter towards a sphere
 
 def refit_head(head: keras.Model, features: np.ndarray, crops: Crops) -> None:
     """Sets the head's weights from its inputs `features` [N, F]; F is at least the embedding's size."""
-    dense, norm = stages_of(head)
     # Differences between cameras count as noise: they must not be what makes a direction worth keeping.
     wanted, nuisance = _scatter_within(features, crops.camera), _scatter_within(features, crops.person)
     size = len(nuisance)
     nuisance += _SHRINKAGE * max(np.trace(nuisance) / size, 1e-6) * np.eye(size)
-    directions = scipy.linalg.eigh(wanted, nuisance, subset_by_index=(size - dense.units, size - 1))[1]
+    directions = scipy.linalg.eigh(wanted, nuisance, subset_by_index=(size - head.output_shape[1], size - 1))[1]
+    set_head(head, directions, features)
+
+
+def set_head(head: keras.Model, directions: np.ndarray, features: np.ndarray) -> None:
+    """Makes the head centre inputs like `features` [N, F], and project them on `directions` [F, D]."""
+    dense, norm = stages_of(head)
     directions = directions.astype(np.float32)
     projected = features @ directions
     mean, variance = projected.mean(axis=0), projected.var(axis=0)

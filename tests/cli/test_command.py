@@ -19,7 +19,7 @@ def test_every_stage_is_also_a_module_with_the_same_help(dldp, stage):
     [
         (["serch"], 'no stage is called "serch"'),
         (["embed"], "--images is required"),
-        (["embed", "--imgs=a"], "Did you mean: images"),
+        (["embed", "--imagse=a"], "Did you mean: images"),
         (["embed", "folder"], 'unexpected argument "folder"'),
         (["embed", "--images=", "--output=a.npz"], "--images is empty"),
         (["embed", "--flagfile=missing.cfg"], "missing.cfg"),

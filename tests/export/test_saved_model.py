@@ -34,7 +34,9 @@ def pictures(tmp_path_factory):
     folder = tmp_path_factory.mktemp("formats")
     forms = [("jpg", "RGB", 64), ("png", "RGB", 90), ("bmp", "RGB", 30), ("webp", "RGB", 200)]
     forms += [("png", "RGBA", 64), ("jpg", "L", 48)]
-    for number, (path, (suffix, mode, width)) in enumerate(zip(sorted(crops.parent.rglob("*.jpg")), forms, strict=True)):
+    for number, (path, (suffix, mode, width)) in enumerate(
+        zip(sorted(crops.parent.rglob("*.jpg")), forms, strict=True)
+    ):
         Image.open(path).convert(mode).resize((width, 2 * width + 5)).save(folder / f"{number}.{suffix}")
     return folder
 

@@ -77,10 +77,14 @@ def test_dinov2_equals_a_literal_one_but_for_its_gelu(tmp_path):
     pixels = RANDOM.uniform(0, 255, (16, 16, 3)).astype(np.float32)
     name = "embeddings.patch_embeddings.projection"
     patches = np.einsum("hwcij,ocij->hwo", windows(normalized(pixels), 8, 8, 0), drawn(f"{name}.weight", 128, 3, 8, 8))
-    tokens = np.vstack([drawn("embeddings.cls_token", 1, 1, 128)[0], patches.reshape(4, 128) + drawn(f"{name}.bias", 128)])
+    tokens = np.vstack(
+        [drawn("embeddings.cls_token", 1, 1, 128)[0], patches.reshape(4, 128) + drawn(f"{name}.bias", 128)]
+    )
     tokens = tokens + drawn("embeddings.position_embeddings", 1, 5, 128)[0]
     normed = norm(tokens, f"{block}.norm1")
-    query, key, value = (dense(normed, f"{block}.attention.attention.{part}", 128) for part in ("query", "key", "value"))
+    query, key, value = (
+        dense(normed, f"{block}.attention.attention.{part}", 128) for part in ("query", "key", "value")
+    )
     heads = [softmax(query[:, h] @ key[:, h].T / 8, axis=1) @ value[:, h] for h in (slice(0, 64), slice(64, 128))]
     update = dense(np.hstack(heads), f"{block}.attention.output.dense", 128)
     tokens = tokens + update * drawn(f"{block}.layer_scale1.lambda1", 128, mean=1)

@@ -16,17 +16,10 @@ def network():
     return Network.from_baseline(build_baseline(NetworkSettings(backbone="small", height=32, width=16, dimensions=8)))
 
 
-def test_projections_stack_and_survive_saving(network, tmp_path):
-    random = np.random.default_rng(1)
-    expected = np.asarray(network.assemble()(PIXELS)["embeddings"])
-    for _ in range(2):
-        matrices, offsets = random.normal(size=(1, 8, 8)), random.normal(size=(1, 8))
-        network.projected(matrices, offsets).save(tmp_path)
-        network = Network.load(tmp_path)
-        expected = expected @ matrices[0] + offsets
-        expected /= np.linalg.norm(expected, axis=-1, keepdims=True)
-    outputs = network.assemble()(PIXELS)
-    np.testing.assert_allclose(outputs["embeddings"], expected, atol=5e-3)
+def test_a_network_survives_saving(network, tmp_path):
+    network.save(tmp_path)
+    outputs = Network.load(tmp_path).assemble()(PIXELS)
+    np.testing.assert_allclose(outputs["embeddings"], network.assemble()(PIXELS)["embeddings"], atol=5e-3)
     np.testing.assert_allclose(outputs["domain_probabilities"], np.ones((3, 1)))
 
 

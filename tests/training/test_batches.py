@@ -13,7 +13,9 @@ def made_up_crops(people_by_source):
     source = np.repeat(np.arange(len(people_by_source)), 4 * np.array(people_by_source))
     rows = np.arange(len(source))
     ramp = np.broadcast_to(np.arange(0, 240, 20, dtype=np.uint8)[None, :, None], (24, 12, 3))
-    return Crops(np.array([tf.io.encode_png(ramp).numpy()] * len(rows), object), rows // 4, 2 * source + rows % 2, source)
+    return Crops(
+        np.array([tf.io.encode_png(ramp).numpy()] * len(rows), object), rows // 4, 2 * source + rows % 2, source
+    )
 
 
 @pytest.mark.parametrize("each", [1, 4])

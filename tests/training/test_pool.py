@@ -28,7 +28,9 @@ def test_held_out_people_are_seeded_and_share_nobody_with_training(tmp_path):
     pool, again, other = (load_pool(DataSettings(datasets=sets, tfds_dir=tmp_path, seed=seed)) for seed in (0, 0, 1))
     assert len(set(shades(pool.held_out))) == 3
     assert not set(shades(pool.held_out)) & set(shades(pool.training))
-    assert len(set(zip(pool.training.person, shades(pool.training), strict=True))) == pool.training.person.max() + 1 == 57
+    assert (
+        len(set(zip(pool.training.person, shades(pool.training), strict=True))) == pool.training.person.max() + 1 == 57
+    )
     assert shades(pool.held_out) == shades(again.held_out) != shades(other.held_out)
     assert shades(Crops.from_arrays(pool.held_out.as_arrays())) == shades(pool.held_out)
 

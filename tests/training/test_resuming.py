@@ -98,4 +98,6 @@ def test_two_workers_match_one_although_one_of_them_is_killed(tiny_flags, dldp, 
         model = load_model(tmp_path / name / "baseline" / WEIGHTS_FILE)
         return np.concatenate([np.ravel(variable) for variable in model.trainable_weights])
 
-    assert np.linalg.norm(weights("two") - weights("one")) < 0.02 * np.linalg.norm(weights("one") - weights("untrained"))
+    assert np.linalg.norm(weights("two") - weights("one")) < 0.02 * np.linalg.norm(
+        weights("one") - weights("untrained")
+    )

@@ -1,0 +1,104 @@
+"""The bundled model against torchreid's OSNets on the same cores: embedding, training and scoring.
+
+    python benchmarks/peers.py --flagfile=default.cfg --data_root=DATA
+
+The first run installs the peers, about 6 GB, into benchmarks/.peers.
+"""
+
+import dataclasses
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from search_speed import training_crops
+
+import dldp_tf
+from dldp_tf.cli.command import run
+from dldp_tf.data.sources import load_dataset
+from dldp_tf.metrics.ranking import score_ranking
+from dldp_tf.quiet import start_tensorflow
+from dldp_tf.runtime.embeddings import unit_length
+from dldp_tf.training.settings import Recipe
+
+HERE = Path(__file__).parent
+CROPS = 1024
+
+
+def peers_python() -> Path:
+    python, done = HERE / ".peers/bin/python", HERE / ".peers/installed"
+    if not done.exists():
+        subprocess.run([sys.executable, "-m", "venv", HERE / ".peers"], check=True)
+        install = [python, "-m", "pip", "install", "--quiet", "--no-compile"]
+        subprocess.run([*install, "--requirement", HERE / "peers.txt"], check=True)
+        subprocess.run([*install, "--no-deps", "openvino"], check=True)  # Its one other dependency is telemetry.
+        done.touch()
+    return python
+
+
+def embedding_rate(folder: Path) -> float:
+    model = dldp_tf.load()
+    model.embed(sorted(folder.iterdir())[:32])
+    started = time.perf_counter()
+    return len(model.embed_folder(folder)) / (time.perf_counter() - started)
+
+
+def scoring_seconds(data_root: Path, file: Path) -> float:
+    """Market-1501's labels, with made-up vectors. They are also written to `file` for the peer."""
+    dataset, random = load_dataset("market1501", data_root), np.random.default_rng(0)
+    queries, gallery = ([s for s in dataset.split(side) if not s.junk] for side in ("query", "gallery"))
+    centres = random.standard_normal((1502, 128), np.float32)
+    arrays = {}
+    for name, prefix, samples in (("queries", "query", queries), ("gallery", "gallery", gallery)):
+        people = arrays[f"{prefix}_people"] = np.array([int(sample.person or 0) for sample in samples])
+        arrays[f"{prefix}_cameras"] = np.array([int(sample.camera) for sample in samples])
+        arrays[name] = unit_length(centres[people] + 1.5 * random.standard_normal((len(people), 128), np.float32))
+    np.savez(file, **arrays)
+    started = time.perf_counter()
+    score_ranking(lambda rows: arrays["queries"][rows] @ arrays["gallery"].T, queries, gallery).summary()
+    return time.perf_counter() - started
+
+
+def training_rate(recipe: Recipe, folder: Path) -> float:
+    """The recipe's real steps, decoding and augmentation included, once they are compiled."""
+    start_tensorflow()
+    from dldp_tf.training import baseline
+    from dldp_tf.training.pool import load_pool
+    from dldp_tf.training.run import Run
+
+    times = []
+
+    def timed_schedule(rate: float, steps: int) -> object:
+        return lambda step: times.append(time.perf_counter()) or rate
+
+    baseline.cosine_schedule = timed_schedule
+    short = dataclasses.replace(recipe, baseline=dataclasses.replace(recipe.baseline, baseline_steps=10))
+    baseline._train(Run(folder), short, load_pool(recipe.data))
+    return recipe.batches.batch_size / float(np.mean(np.diff(times[2:])))
+
+
+def main(recipe: Recipe) -> None:
+    python = peers_python()
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        (crops := folder / "crops").mkdir()
+        for crop in training_crops(recipe.data.data_root)[:CROPS]:
+            shutil.copy(crop, crops)
+        embedding, scoring = embedding_rate(crops), scoring_seconds(recipe.data.data_root, folder / "test.npz")
+        worker = [python, HERE / "peer_worker.py", crops, folder / "test.npz"]
+        peers = json.loads(subprocess.run(worker, check=True, stdout=subprocess.PIPE).stdout)
+        training = training_rate(recipe, folder / "run")
+    rows = [("Embedding, pictures a second", name, embedding, theirs) for name, theirs in peers["embedding"].items()]
+    rows.append(("Training, pictures a second", "OSNet x1.0, torchreid", training, peers["training"]))
+    rows.append(("Scoring Market-1501, runs a minute", "torchreid", 60 / scoring, 60 / peers["scoring"]))
+    print("| Job | Peer | dldp | Peer's | Ratio |\n|---|---|---:|---:|---:|")
+    for job, name, ours, theirs in rows:
+        print(f"| {job} | {name} | {ours:.1f} | {theirs:.1f} | {ours / theirs:.2f} |")
+
+
+if __name__ == "__main__":
+    sys.exit(run(main))
