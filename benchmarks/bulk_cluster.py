@@ -1,4 +1,4 @@
-"""Indexes Market-1501's training crops on a Dask cluster of separate processes on loopback.
+"""Indexes 1,024 of Market-1501's training crops on a Dask cluster of separate processes on loopback.
 
 It does so once undisturbed and once with a worker killed, and compares both results with `dldp index`.
 """
@@ -15,7 +15,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from search_speed import Options, command, seconds, training_crops
+from commands import command, copy_crops, measure
+from search_speed import Options
 
 from dldp_tf import Index
 from dldp_tf.cli.command import run
@@ -60,17 +61,17 @@ def is_equal(first: Path, second: Path) -> bool:
 
 
 def main(options: Options) -> None:
-    crops = training_crops(options.data_root)
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        local = seconds("index", input=crops[0].parent, index=folder / "local")
+        crops = copy_crops(options.data_root, 1024, folder / "crops")
+        local = measure("index", input=crops[0].parent, index=folder / "local").seconds
         size = sum(path.stat().st_size for path in (folder / "local").rglob("*") if path.is_file())
         print(f"| {len(crops):,} crops | Seconds | Equal to the local index |\n|---|---|---|")
         print(f"| `dldp index` ({size / 1e6:.0f} MB) | {local:.1f} | |")
         with cluster(folder) as (address, workers):
             for name in ("two workers", "one of them killed"):
                 started = time.perf_counter()
-                flags = {"input": crops[0].parent, "index": folder / name, "scheduler": address, "shard_size": 1024}
+                flags = {"input": crops[0].parent, "index": folder / name, "scheduler": address, "shard_size": 128}
                 with subprocess.Popen(command("bulk", **flags), stdout=subprocess.DEVNULL) as job:
                     if "killed" in name:
                         wait_for(lambda name=name: len(list((folder / name).glob("shards/*.json"))) >= 4)

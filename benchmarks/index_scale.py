@@ -1,6 +1,6 @@
 """Size, query time and recall of an index of a million crops.
 
-Nobody has a million public crops, so vectors are drawn from the model's embeddings of Market-1501's training split:
+Nobody has a million public crops, so vectors are drawn from the model's embeddings of 3,000 of Market-1501's:
 made-up people with the mean and covariance of the real ones, plus real differences between a person's pictures.
 """
 
@@ -60,7 +60,7 @@ def spread_of(embeddings: Embeddings, people: np.ndarray) -> str:
 
 
 def build(options: Options, model: Model) -> None:
-    samples = load_dataset("market1501", options.data_root).split("train")
+    samples = load_dataset("market1501", options.data_root).split("train")[:3000]
     people = np.unique([str(sample.person) for sample in samples], return_inverse=True)[1]
     real = model.embed([sample.picture for sample in samples])
     population = Population(real, people)

@@ -1,6 +1,6 @@
 """What re-ranking and query expansion gain, and what the same-person threshold gives, on unseen cameras.
 
-python benchmarks/matching.py --data_root=DATA
+python benchmarks/matching.py --data_root=DATA --workdir=EMBEDDINGS
 """
 
 import dataclasses
@@ -18,6 +18,7 @@ from dldp_tf.evaluation.results import Evaluation
 from dldp_tf.evaluation.scorers import stored_scorer
 from dldp_tf.metrics import bootstrap
 from dldp_tf.retrieval.reranking import RerankSettings
+from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.runtime.model import load
 from dldp_tf.settings import setting
 
@@ -28,6 +29,7 @@ GALLERY_SIZES = (100, 1000)
 @dataclasses.dataclass(frozen=True)
 class Options(ModelOption):
     data_root: Path = setting(help="The folder that holds the data sets.")
+    workdir: Path = setting(help="Keeps each set's embeddings as NAME.npz, for a rerun or `evaluate --embeddings`.")
     datasets: tuple[str, ...] = setting(("market1501", "ward"), help="Cards with one fixed split.")
 
 
@@ -35,8 +37,12 @@ def measure(options: Options, name: str) -> tuple[list[str], list[str]]:
     """The set's rows of both tables."""
     model = load(options.model)
     (trial,) = checked_trials(load_dataset(name, options.data_root), model.card)
-    pictures = list(dict.fromkeys(tracklet[0].picture for tracklet in (*trial.queries, *trial.gallery)))
-    stored = dataclasses.replace(model.embed(pictures), paths=np.array([str(picture) for picture in pictures]))
+    trial = dataclasses.replace(trial, gallery=[tracklet for tracklet in trial.gallery if not tracklet[0].junk])
+    file = options.workdir / f"{name}.npz"
+    if not file.exists() or Embeddings.load(file).model_id != model.model_id:
+        pictures = list(dict.fromkeys(tracklet[0].picture for tracklet in (*trial.queries, *trial.gallery)))
+        dataclasses.replace(model.embed(pictures), paths=np.array(list(map(str, pictures)))).save(file)
+    stored = Embeddings.load(file)
 
     def score(gallery: list, settings: RerankSettings) -> Evaluation:
         splits = [dataclasses.replace(trial, gallery=gallery)]

@@ -7,7 +7,6 @@ The first run installs the peers, about 6 GB, into benchmarks/.peers.
 
 import dataclasses
 import json
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,7 +14,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from search_speed import training_crops
+from commands import copy_crops
 
 import dldp_tf
 from dldp_tf.cli.command import run
@@ -26,7 +25,7 @@ from dldp_tf.runtime.embeddings import unit_length
 from dldp_tf.training.settings import Recipe
 
 HERE = Path(__file__).parent
-CROPS = 1024
+CROPS = 512
 
 
 def peers_python() -> Path:
@@ -85,9 +84,7 @@ def main(recipe: Recipe) -> None:
     python = peers_python()
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        (crops := folder / "crops").mkdir()
-        for crop in training_crops(recipe.data.data_root)[:CROPS]:
-            shutil.copy(crop, crops)
+        crops = copy_crops(recipe.data.data_root, CROPS, folder / "crops")[0].parent
         embedding, scoring = embedding_rate(crops), scoring_seconds(recipe.data.data_root, folder / "test.npz")
         worker = [python, HERE / "peer_worker.py", crops, folder / "test.npz"]
         peers = json.loads(subprocess.run(worker, check=True, stdout=subprocess.PIPE).stdout)

@@ -3,9 +3,6 @@
 python benchmarks/scoring.py
 """
 
-import json
-import os
-import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -13,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from commands import measure
 
 from dldp_tf.cli.command import run
 from dldp_tf.data.spreadsheets import write_csv
@@ -21,7 +19,7 @@ from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.settings import Settings, setting
 
 # Queries and gallery pictures, with the flags to try. The second is Market-1501's size.
-CASES = {(100, 1000): [[]], (3368, 19732): [[], ["--query_expansion"], ["--rerank"]], (10_000, 500_000): [[]]}
+CASES = {(100, 1000): [""], (3368, 19732): ["", "query_expansion", "rerank"], (10_000, 500_000): [""]}
 
 
 @dataclass(frozen=True)
@@ -45,15 +43,6 @@ def make_up(folder: Path, queries: int, gallery: int) -> None:
     Embeddings(vectors, random.random((count, card.experts), np.float32), paths=np.array(paths)).save(folder / "e.npz")
 
 
-def measured(folder: Path, flags: list[str]) -> tuple[float, float]:
-    """CPU seconds and peak gigabytes of the whole command."""
-    command = [sys.executable, "-m", "dldp_tf.cli.evaluate", "--dataset=people.csv", "--embeddings=e.npz", "--json"]
-    with subprocess.Popen([*command, *flags], cwd=folder, stdout=subprocess.PIPE) as process:
-        json.load(process.stdout)  # Fails if the command did.
-        usage = os.wait4(process.pid, 0)[2]
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9
-
-
 def main(options: Options) -> None:
     print("| Queries | Gallery | Option | CPU seconds | Peak memory |\n|---:|---:|---|---:|---:|")
     for (queries, gallery), variants in CASES.items():
@@ -63,11 +52,10 @@ def main(options: Options) -> None:
             # In another process, as a child's peak memory starts from its parent's.
             with ProcessPoolExecutor(1) as pool:
                 pool.submit(make_up, Path(folder), queries, gallery).result()
-            for flags in variants:
-                seconds, memory = measured(Path(folder), flags)
-                print(
-                    f"| {queries:,} | {gallery:,} | {' '.join(flags)} | {seconds:.1f} | {memory:.2f} GB |", flush=True
-                )
+            files = {"dataset": Path(folder, "people.csv"), "embeddings": Path(folder, "e.npz")}
+            for option in variants:
+                cost = measure("evaluate", **files, **({option: True} if option else {}))
+                print(f"| {queries:,} | {gallery:,} | {option} | {cost.cpu_seconds:.1f} | {cost.gigabytes:.2f} GB |")
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from search_speed import command, seconds, training_crops
+from commands import command, copy_crops, measure
 
 from dldp_tf import Index
 from dldp_tf.cli.command import run
@@ -29,7 +29,7 @@ PREDICT = "/v1/models/dldp:predict"
 class Options(Settings):
     data_root: Path = setting(help="The folder that holds Market-1501.")
     soak_minutes: int = setting(0, minimum=0, help="Instead of timing, watch memory under a steady load for this long.")
-    soak_rate: int = setting(50, minimum=1, help="Requests a second in that load; a tenth are searches.")
+    soak_rate: int = setting(8, minimum=1, help="Requests a second in that load; a tenth are searches.")
 
 
 def post(path: str, content: object) -> bytes:
@@ -82,22 +82,22 @@ async def resident_megabytes(port: int) -> float:
 
 
 def main(options: Options) -> None:
-    crops = training_crops(options.data_root)
-    pictures = [{"b64": base64.b64encode(crop.read_bytes()).decode()} for crop in crops[:2000]]
-    predicts = [post(PREDICT, {"instances": [picture]}) for picture in pictures]
     with tempfile.TemporaryDirectory() as temporary:
+        crops, index = copy_crops(options.data_root, 1000, Path(temporary, "crops")), Path(temporary, "index")
+        pictures = [{"b64": base64.b64encode(crop.read_bytes()).decode()} for crop in crops]
+        predicts = [post(PREDICT, {"instances": [picture]}) for picture in pictures]
         if options.soak_minutes:
-            Index(temporary).add(crops[:2000])
+            Index(index).add(crops[:200])
             predicts[::10] = [post("/api/search", {"query": [picture]}) for picture in pictures[::10]]
             predicts[1::100] = [post(PREDICT, {"instances": [{"b64": p["b64"][:1200]}]}) for p in pictures[1::100]]
             print("| Minute | Replies by status | Resident MB |\n|---|---|---|")
-            with server(index=temporary) as port:
+            with server(index=index) as port:
                 for minute in range(1, options.soak_minutes + 1):
                     times = asyncio.run(load(port, predicts, 16, 60, 16 / options.soak_rate))
                     counts = {status: len(replies) for status, replies in times.items()}
                     print(f"| {minute} | {counts} | {asyncio.run(resident_megabytes(port)):.1f} |", flush=True)
             return
-        embed = len(crops) / seconds("embed", images=crops[0].parent, output=Path(temporary, "all.npz"))
+        embed = len(crops) / measure("embed", images=crops[0].parent, output=Path(temporary, "all.npz")).seconds
     print("| Load | Status | A second | Median ms | 99th percentile ms |\n|---|---|---|---|---|")
     print(f"| `dldp embed`, {len(crops):,} crops | | {embed:.0f} | | |")
     with server() as port:

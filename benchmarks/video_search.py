@@ -8,8 +8,8 @@ from pathlib import Path
 
 import av
 import numpy as np
+from commands import command
 from PIL import Image
-from search_speed import command
 
 from dldp_tf.cli.command import run
 from dldp_tf.data.pictures import list_pictures, read_picture
