@@ -1,6 +1,6 @@
 """Joins detections into tracks in ByteTrack's two rounds: sure boxes first, then doubtful ones.
 
-Looks are a quarter of a second apart, when a walker's boxes hardly overlap. So the cost of a match is not overlap
+Looks are almost half a second apart, when a walker's boxes hardly overlap. So the cost of a match is not overlap
 but a negative log-likelihood of position, height and appearance.
 """
 

@@ -16,7 +16,7 @@ class VideoSettings(Settings):
         None, minimum=0.001, maximum=10_000, help="Frames a second, where a folder or file states none or a wrong one."
     )
     looks_per_second: float = setting(
-        4.0, minimum=0.001, help="How often to run the detector, per second of footage. Raise it for runners or crowds."
+        2.5, minimum=0.001, help="How often to run the detector, per second of footage. Raise it for runners or crowds."
     )
     min_motion: float = setting(
         0.0005, minimum=0, maximum=1, help="The share of the picture that must change before the detector runs again."
