@@ -16,7 +16,7 @@ from dldp_tf.adaptation.settings import AdaptSettings
 from dldp_tf.adaptation.suitability import check_site
 from dldp_tf.models.backbones import split_baseline, stages_of
 from dldp_tf.models.layers import Tensor
-from dldp_tf.models.losses import Predictions, contrastive, softmax
+from dldp_tf.models.losses import Loss, Predictions, contrastive, softmax
 from dldp_tf.models.weights import load_model, rebuild, save_model
 from dldp_tf.training.batches import PictureFeed
 from dldp_tf.training.classification import centre_weights, classification_losses, new_classifier
@@ -90,7 +90,10 @@ def _train_round(
     classifier.set_weights([centre_weights(embeddings, crops.person, people)])
     seen = np.zeros((crops.camera.max() + 1, people), bool)
     seen[crops.camera, crops.person] = True
-    losses = {"softmax": functools.partial(softmax_within_camera, seen=seen), "contrastive": contrastive}
+    losses: dict[str, Loss] = {
+        "softmax": functools.partial(softmax_within_camera, seen=seen),
+        "contrastive": contrastive,
+    }
     steps = math.ceil(settings.epochs * len(crops) / _BATCHES.batch_size / settings.relabelings)
     overall = cosine_schedule(settings.rate, steps * settings.relabelings)
     feed = PictureFeed(crops, _BATCHES, network.input_shape[1:3])

@@ -12,6 +12,8 @@ _log = logging.getLogger(__name__)
 
 
 class Forecast:
+    _due: float  # seconds of work after which the next estimate is given
+
     def __init__(self, unit: str, total: int) -> None:
         self._unit = unit
         self._total = total
@@ -30,4 +32,4 @@ class Forecast:
 
     def _start_measuring(self, done: int) -> None:
         self._started, self._done_before = monotonic(), done
-        self._due: float = _FIRST_AFTER_SECONDS
+        self._due = _FIRST_AFTER_SECONDS
