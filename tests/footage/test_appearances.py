@@ -86,10 +86,10 @@ def test_stillness_spares_the_detector_and_keeps_a_person_who_stands(tmp_path, m
         Image.fromarray(grainy.clip(0, 255).astype(np.uint8)).save(tmp_path / f"{number}.bmp")
     truth = [boxes for _, boxes in scenes]
     gated, ungated = TrueBoxes(truth), TrueBoxes(truth)
-    (person,) = find_appearances(open_video(tmp_path, 4), gated, model)
+    (person,) = find_appearances(open_video(tmp_path, 2), gated, model)
     assert person.frames.tolist() == list(range(21, 76))
     assert sorted(gated.asked) == [1, *range(21, 30), *range(69, 77)]
-    list(find_appearances(open_video(tmp_path, 4), ungated, model, VideoSettings(min_motion=0)))
+    list(find_appearances(open_video(tmp_path, 2), ungated, model, VideoSettings(min_motion=0)))
     assert len(ungated.asked) == len(scenes)
 
 
