@@ -30,12 +30,12 @@ def run(main: Main, arguments: Sequence[str] | None = None) -> int:
     flag_classes = [part for settings_class in classes for part in _parts(settings_class) or [settings_class]]
     for settings_class in flag_classes:
         _define_flags(settings_class, values)
-    if {"--help", "-h"} & set(arguments):
-        print(inspect.getdoc(binary), _flag_help(flag_classes, values), sep="\n\n")
-        return 0
     logging.basicConfig(format="%(message)s")
     logging.getLogger("dldp_tf").setLevel(logging.INFO)
     try:
+        if {"--help", "-h"} & set(arguments):
+            print(inspect.getdoc(binary), _flag_help(flag_classes, values), sep="\n\n")
+            return 0
         _, *leftover = values(["dldp", *map(_find_flagfile, arguments)])
         if leftover:
             raise InputError(f'unexpected argument "{leftover[0]}"; flags are written --name=value.')
