@@ -36,25 +36,25 @@ class SiteFit:
         return f"{len(self.people):,} tracklets, taken for {self.people_count:,} people"
 
 
-def fit_site(features: Tracklets, head: AffineMap, rounds: int = _ROUNDS) -> SiteFit:
+def fit_site(features: Tracklets, head: AffineMap) -> SiteFit:
     """A head of the same shape as `head`, for the site whose tracklets gave the head's inputs `features`."""
-    fit = _alternate(features, head, len(head.offset), None, rounds)
+    fit = _alternate(features, head, len(head.offset), None)
     if fit.people_count < _PEOPLE_TO_WIDEN:
         return fit
     sample = features.sample(20_000, seed=0).frames
     axes = principal_axes(sample, _WIDER_BY)
     matrix = np.hstack([head.matrix / _spread(sample @ head.matrix), axes * (_WIDER_WEIGHT / _spread(sample))])
     wide = AffineMap(matrix, -sample.mean(axis=0) @ matrix)
-    return _alternate(features, wide, len(head.offset), fit.people if rounds else None, rounds)
+    return _alternate(features, wide, len(head.offset), fit.people)
 
 
-def _alternate(features: Tracklets, start: AffineMap, size: int, people: np.ndarray | None, rounds: int) -> SiteFit:
+def _alternate(features: Tracklets, start: AffineMap, size: int, people: np.ndarray | None) -> SiteFit:
     """Fits a metric to the identities, and identities to the metric. The first `size` values are the old head's."""
     tracklets = features.with_frames(start(features.frames))
     people = np.arange(len(tracklets)) if people is None else people
-    matches = np.empty((0, 2), np.int64)
+    matches = np.empty((0, 2), np.int64)  # One camera has none.
     metric = _discriminant(tracklets, people, size)
-    for _ in range(rounds):
+    for _ in range(_ROUNDS):
         vectors = unit_length(metric(tracklets.pool()))
         if tracklets.cameras.any():
             matches = learn_matching(tracklets.with_vectors(vectors), _MATCHING).matches

@@ -15,7 +15,7 @@ from dldp_tf.runtime.interpreters import Interpreters, usable_cores
 
 
 def int8_features(body: keras.Model, pictures: Sequence[Picture]) -> np.ndarray:
-    """The body's outputs [N, F]. On a CPU this is about twice as fast as TensorFlow."""
+    """The body's outputs [N, F]."""
     with tempfile.TemporaryDirectory() as temporary:
         (file := Path(temporary, "body.tflite")).write_bytes(convert_to_litert(body))
         network = Interpreters(file)
