@@ -22,8 +22,6 @@ from dldp_tf.data.dataset import Dataset, Sample
 from dldp_tf.data.overlaps import source_record
 from dldp_tf.errors import InputError
 from dldp_tf.export.folder import write_model_folder
-from dldp_tf.models.backbones import stages_of
-from dldp_tf.models.layers import chain
 from dldp_tf.models.network import WEIGHTS_FILE, Network
 from dldp_tf.retrieval.threshold import calibrate
 from dldp_tf.runtime.embeddings import Embeddings, unit_length
@@ -49,7 +47,7 @@ def adapt(model: Model, dataset: Dataset, workdir: Path, settings: AdaptSettings
     crops = training_crops(recordings.pictures, owners, recordings.cameras[owners])
     with stage.working(flags_of(settings), {"model": model.model_id, "crops": _digest(crops)}):
         if not (stage.finished and output.exists()):
-            network = _one_expert(Network.load(model.folder), expert)
+            network = Network.load(model.folder).as_baseline(expert)  # One site is one domain.
             features = pooled_features(network, crops, stage, "features")
             if settings.mode == "deep":
                 network, features = fine_tune(network, features, crops, recordings, stage, settings)
@@ -75,12 +73,6 @@ def _completed(settings: AdaptSettings, model: Model) -> AdaptSettings:
 
 def _digest(crops: Crops) -> str:
     return hashlib.sha256(b"".join([*crops.encoded, crops.person.tobytes(), crops.camera.tobytes()])).hexdigest()[:16]
-
-
-def _one_expert(network: Network, expert: int) -> keras.Model:
-    """One site is one domain, so the other experts and the selector go."""
-    shared = [stage for stage in stages_of(network.trunk) if isinstance(stage, keras.Model)]
-    return chain([*shared, *stages_of(network.experts[expert])], network.trunk.input_shape[1:], "baseline")
 
 
 def _write(

@@ -8,6 +8,7 @@ from dldp_tf.models.dinov2 import PATCH_KERNEL, dinov2_stages
 from dldp_tf.models.hub import pretrained_weights
 from dldp_tf.models.inception import inception_stages, small_stages
 from dldp_tf.models.layers import Stage, StripePooling, batch_norm, chain
+from dldp_tf.models.mobilenet import is_mobilenet, mobilenet_stages
 from dldp_tf.models.resnet import resnet_stages
 from dldp_tf.models.settings import NetworkSettings
 from dldp_tf.plugins import is_plugin, load_plugin
@@ -27,10 +28,12 @@ def backbone_stages(settings: NetworkSettings) -> list[Stage]:
     weights = pretrained_weights(name)
     if PATCH_KERNEL in weights and "encoder.layer.0.layer_scale1.lambda1" in weights:
         return dinov2_stages(weights, settings)
+    if is_mobilenet(weights):
+        return mobilenet_stages(weights)
     plain_stem = "conv1.weight" in weights and "layer4.0.downsample.0.weight" in weights
     if plain_stem and not any(".se." in key for key in weights):
         return resnet_stages(weights)
-    raise InputError(f'backbone "{name}" is neither a plain ResNet nor DINOv2; plug it in as file.py:function.')
+    raise InputError(f'backbone "{name}" is no plain ResNet, MobileNetV3-Large or DINOv2; give file.py:function.')
 
 
 def build_baseline(settings: NetworkSettings) -> keras.Model:

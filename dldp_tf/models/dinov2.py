@@ -1,7 +1,6 @@
 """DINOv2 vision transformers at any input shape, built from weights named as `transformers` names them."""
 
 import math
-from collections.abc import Mapping
 from functools import partial
 
 import keras
@@ -10,10 +9,8 @@ from keras import layers, ops
 from PIL import Image
 
 from dldp_tf.errors import InputError
-from dldp_tf.models.layers import Stage, StripePooling, Tensor, normalize_pixels
+from dldp_tf.models.layers import Stage, StripePooling, Tensor, Weights, normalize_pixels, with_weights
 from dldp_tf.models.settings import NetworkSettings
-
-Weights = Mapping[str, np.ndarray]
 
 PATCH_KERNEL = "embeddings.patch_embeddings.projection.weight"
 _HEAD_WIDTH = 64
@@ -72,43 +69,41 @@ def dinov2_stages(weights: Weights, settings: NetworkSettings) -> list[Stage]:
     return [partial(_embed, weights, grid), *blocks, partial(_pool, weights, grid, settings.stripes)]
 
 
-def _apply(layer: layers.Layer, inputs: Tensor, *arrays: np.ndarray) -> Tensor:
-    outputs = layer(inputs)
-    layer.set_weights(arrays)
-    return outputs
-
-
 def _dense(weights: Weights, name: str, inputs: Tensor, before: float = 1.0, after: float = 1.0) -> Tensor:
     """A dense layer with factors on its inputs and outputs folded in."""
     kernel, bias = weights[f"{name}.weight"].T * (before * after), weights[f"{name}.bias"] * after
-    return _apply(layers.Dense(len(bias)), inputs, kernel, bias)
+    return with_weights(layers.Dense(len(bias)), inputs, kernel, bias)
 
 
 def _norm(weights: Weights, name: str, inputs: Tensor) -> Tensor:
-    return _apply(layers.LayerNormalization(epsilon=1e-6), inputs, weights[f"{name}.weight"], weights[f"{name}.bias"])
+    return with_weights(
+        layers.LayerNormalization(epsilon=1e-6), inputs, weights[f"{name}.weight"], weights[f"{name}.bias"]
+    )
 
 
 def _embed(weights: Weights, grid: tuple[int, int], pixels: Tensor) -> Tensor:
     kernel = weights[PATCH_KERNEL].transpose(2, 3, 1, 0)
     convolution = layers.Conv2D(kernel.shape[-1], len(kernel), len(kernel))
-    patches = _apply(convolution, normalize_pixels(pixels), kernel, weights[PATCH_KERNEL.replace("weight", "bias")])
+    patches = with_weights(
+        convolution, normalize_pixels(pixels), kernel, weights[PATCH_KERNEL.replace("weight", "bias")]
+    )
     positions = weights["embeddings.position_embeddings"][0]
     side = math.isqrt(len(positions) - 1)
     planes = [Image.fromarray(plane.reshape(side, side)) for plane in positions[1:].T]
     cells = np.stack(
         [np.asarray(plane.resize(grid[::-1], Image.Resampling.BICUBIC)).ravel() for plane in planes], axis=1
     )
-    return _apply(Tokens(), patches, np.concatenate([positions[:1] + weights["embeddings.cls_token"][0], cells]))
+    return with_weights(Tokens(), patches, np.concatenate([positions[:1] + weights["embeddings.cls_token"][0], cells]))
 
 
 def _block(weights: Weights, name: str, tokens: Tensor) -> Tensor:
     normed = _norm(weights, f"{name}.norm1", tokens)
     projections = [_dense(weights, f"{name}.attention.attention.{part}", normed) for part in ("query", "key", "value")]
     update = _dense(weights, f"{name}.attention.output.dense", Attention()(projections))
-    tokens = layers.Add()([tokens, _apply(ChannelScale(), update, weights[f"{name}.layer_scale1.lambda1"])])
+    tokens = layers.Add()([tokens, with_weights(ChannelScale(), update, weights[f"{name}.layer_scale1.lambda1"])])
     hidden = _dense(weights, f"{name}.mlp.fc1", _norm(weights, f"{name}.norm2", tokens), after=_GELU_SLOPE)
     update = _dense(weights, f"{name}.mlp.fc2", layers.Activation("silu")(hidden), before=1 / _GELU_SLOPE)
-    return layers.Add()([tokens, _apply(ChannelScale(), update, weights[f"{name}.layer_scale2.lambda1"])])
+    return layers.Add()([tokens, with_weights(ChannelScale(), update, weights[f"{name}.layer_scale2.lambda1"])])
 
 
 def _pool(weights: Weights, grid: tuple[int, int], stripes: int, tokens: Tensor) -> Tensor:

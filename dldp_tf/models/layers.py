@@ -1,14 +1,17 @@
 """Layers that several backbones share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 from keras import layers, ops
 
+from dldp_tf.models.quick_layers import Depthwise5x5, FusedBatchNorm
+
 Tensor = Any  # a symbolic or a backend tensor
 Stage = Callable[[Tensor], Tensor]
+Weights = Mapping[str, np.ndarray]  # a pretrained model's arrays, by name
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406])
 _IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225])
@@ -22,7 +25,31 @@ def normalize_pixels(pixels: Tensor) -> Tensor:
 
 def batch_norm(**options: Any) -> layers.BatchNormalization:
     # Keras's momentum of 0.99 leaves stale statistics after a short run.
-    return layers.BatchNormalization(momentum=0.9, epsilon=1e-5, **options)
+    return FusedBatchNorm(momentum=0.9, epsilon=1e-5, **options)
+
+
+def with_weights(layer: layers.Layer, inputs: Tensor, *arrays: np.ndarray) -> Tensor:
+    outputs = layer(inputs)
+    layer.set_weights(arrays)
+    return outputs
+
+
+def normed_convolution(
+    weights: Weights, name: str, norm_name: str, features: Tensor, stride: int = 1, activation: str | None = None
+) -> Tensor:
+    """A pretrained convolution, full or depthwise, and its batch norm."""
+    kernel = weights[f"{name}.weight"].transpose(2, 3, 1, 0)
+    size, padding = len(kernel), "same"
+    if stride > 1 and size > 1:  # "same" would pad unevenly and shift the map
+        features, padding = layers.ZeroPadding2D(size // 2)(features), "valid"
+    if kernel.shape[2] == features.shape[-1]:
+        convolution = layers.Conv2D(kernel.shape[-1], size, stride, padding, use_bias=False)
+    else:
+        depthwise = Depthwise5x5 if size == 5 else layers.DepthwiseConv2D
+        convolution, kernel = depthwise(size, stride, padding, use_bias=False), kernel.swapaxes(2, 3)
+    statistics = [weights[f"{norm_name}.{part}"] for part in ("weight", "bias", "running_mean", "running_var")]
+    features = with_weights(batch_norm(), with_weights(convolution, features, kernel), *statistics)
+    return layers.Activation(activation)(features) if activation else features
 
 
 def chain(stages: Sequence[Stage], input_shape: Sequence[int], name: str) -> keras.Model:

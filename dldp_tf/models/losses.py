@@ -18,6 +18,7 @@ class Predictions(NamedTuple):
     logits: Tensor  # [N, classes] float32
     labels: Tensor  # [N] class numbers
     cameras: Tensor  # [N] camera numbers, distinct between sources
+    taught: Tensor = None  # [N, D] unit vectors of the teacher, if there is one
 
 
 Loss = Callable[[Predictions], Tensor]
@@ -51,6 +52,11 @@ def contrastive(batch: Predictions, temperature: float = 0.07) -> Tensor:
 
 
 _BUILT_IN: dict[str, Loss] = {loss.__name__: loss for loss in (softmax, smoothed_softmax, triplet, contrastive)}
+
+
+def imitation(batch: Predictions) -> Tensor:
+    """The mean cosine distance from the teacher's embeddings."""
+    return 1 - ops.mean(ops.sum(ops.normalize(batch.embeddings) * batch.taught, axis=1))
 
 
 def find_losses(names: Sequence[str]) -> dict[str, Loss]:

@@ -7,7 +7,7 @@ from typing import Self
 import keras
 from keras import layers, ops
 
-from dldp_tf.models.backbones import split_baseline
+from dldp_tf.models.backbones import split_baseline, stages_of
 from dldp_tf.models.layers import chain
 from dldp_tf.models.weights import load_model, save_model
 
@@ -34,6 +34,11 @@ class Network:
         count = model.output["embeddings"].shape[1]
         experts = tuple(model.get_layer(f"expert_{index}") for index in range(count))
         return cls(model.get_layer("trunk"), model.get_layer("selector"), experts)
+
+    def as_baseline(self, expert: int) -> keras.Model:
+        """The trunk and one expert as one chain of stages, on these same weights."""
+        shared = [stage for stage in stages_of(self.trunk) if isinstance(stage, keras.Model)]
+        return chain([*shared, *stages_of(self.experts[expert])], self.trunk.input_shape[1:], "baseline")
 
     def save(self, folder: Path) -> None:
         save_model(self.assemble(), folder / WEIGHTS_FILE, compact=True)

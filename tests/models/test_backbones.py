@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -38,17 +40,52 @@ def test_inception_has_the_sizes_of_table_2():
     ]
 
 
+def normed_convolution(weights, image, name, norm, channels, size, stride, depthwise=False):
+    """Draws its own weights, and adds them to `weights`."""
+    kernel = weights[f"{name}.weight"] = noise(channels, 1 if depthwise else image.shape[-1], size, size, scale=0.3)
+    parts = {"weight": 1 + noise(channels), "bias": noise(channels), "running_mean": noise(channels)}
+    parts["running_var"] = 1 + noise(channels)
+    weights.update({f"{norm}.{part}": values for part, values in parts.items()})
+    formula = "hwcij,coij->hwc" if depthwise else "hwcij,ocij->hwo"
+    image = np.einsum(formula, windows(image, size, stride, size // 2), kernel)
+    return (image - parts["running_mean"]) / np.sqrt(parts["running_var"] + 1e-5) * parts["weight"] + parts["bias"]
+
+
+def test_mobilenet_equals_a_literal_one(tmp_path):
+    weights = {}
+    convolve = functools.partial(normed_convolution, weights)
+
+    def hard_sigmoid(values):
+        return (values / 6 + 0.5).clip(0, 1)
+
+    def activate(values, group):
+        return values.clip(0) if group in range(3) else values * hard_sigmoid(values)
+
+    def dense(values, name, units):
+        weights[f"{name}.weight"], weights[f"{name}.bias"] = noise(units, len(values), 1, 1, scale=2), noise(units)
+        return weights[f"{name}.weight"][..., 0, 0] @ values + weights[f"{name}.bias"]
+
+    pixels = RANDOM.uniform(0, 255, (64, 32, 3)).astype(np.float32)
+    image = activate(convolve(normalized(pixels), "conv_stem", "bn1", 4, 3, 2), None)
+    inner = convolve(image, "blocks.0.0.conv_dw", "blocks.0.0.bn1", 4, 3, 1, depthwise=True).clip(0)
+    image = image + convolve(inner, "blocks.0.0.conv_pw", "blocks.0.0.bn2", 4, 1, 1)
+    for group, (size, stride) in enumerate([(3, 2), (5, 2), (3, 2), (3, 1), (5, 1)], 1):
+        for index in range(2):
+            name = f"blocks.{group}.{index}"
+            inner = activate(convolve(image, f"{name}.conv_pw", f"{name}.bn1", 12, 1, 1), group)
+            inner = convolve(inner, f"{name}.conv_dw", f"{name}.bn2", 12, size, 1 if index else stride, depthwise=True)
+            inner = activate(inner, group)
+            if group in (2, 4, 5):
+                squeezed = dense(inner.mean(axis=(0, 1)), f"{name}.se.conv_reduce", 3).clip(0)
+                inner = inner * hard_sigmoid(dense(squeezed, f"{name}.se.conv_expand", 12))
+            image = convolve(inner, f"{name}.conv_pwl", f"{name}.bn3", 4 + group, 1, 1) + (image if index else 0)
+    expected = activate(convolve(image, "blocks.6.0.conv", "blocks.6.0.bn1", 16, 1, 1), None).mean(axis=(0, 1))
+    np.testing.assert_allclose(pooled_features(tmp_path, weights, pixels), expected, rtol=1e-3, atol=1e-4)
+
+
 def test_resnet_equals_a_literal_one(tmp_path):
     weights = {}
-
-    def convolve(image, name, norm, channels, size, stride):
-        kernel = weights[f"{name}.weight"] = noise(channels, image.shape[-1], size, size, scale=0.3)
-        parts = {"weight": 1 + noise(channels), "bias": noise(channels), "running_mean": noise(channels)}
-        parts["running_var"] = 1 + noise(channels)
-        weights.update({f"{norm}.{part}": values for part, values in parts.items()})
-        image = np.einsum("hwcij,ocij->hwo", windows(image, size, stride, size // 2), kernel)
-        return (image - parts["running_mean"]) / np.sqrt(parts["running_var"] + 1e-5) * parts["weight"] + parts["bias"]
-
+    convolve = functools.partial(normed_convolution, weights)
     pixels = RANDOM.uniform(0, 255, (64, 32, 3)).astype(np.float32)
     image = windows(convolve(normalized(pixels), "conv1", "bn1", 4, 7, 2).clip(0), 3, 2, 1).max(axis=(3, 4))
     for number, stride in enumerate((1, 2, 2, 1), 1):
