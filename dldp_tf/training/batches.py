@@ -12,7 +12,7 @@ import tensorflow as tf
 from dldp_tf.progress import progress
 from dldp_tf.training.augmentation import augment
 from dldp_tf.training.pool import Crops
-from dldp_tf.training.sampling import Sampler
+from dldp_tf.training.sampling import Lookalikes, Sampler
 from dldp_tf.training.settings import BatchSettings
 
 
@@ -46,10 +46,17 @@ class Feed(abc.ABC):
         """The precision in which a branch on these inputs should train."""
         return asked
 
-    def batches(self, seed: int, rows: np.ndarray | None = None, *, independent: bool = False) -> Batches:
+    def batches(
+        self,
+        seed: int,
+        rows: np.ndarray | None = None,
+        *,
+        independent: bool = False,
+        lookalikes: Lookalikes | None = None,
+    ) -> Batches:
         """Endless training batches, drawn from `rows` or from all pictures; `independent` ones ignore people."""
         settings = dataclasses.replace(self.settings, pictures_per_person=1) if independent else self.settings
-        sampler, size = Sampler(self.crops, settings, seed, rows), settings.batch_size
+        sampler, size = Sampler(self.crops, settings, seed, rows, lookalikes), settings.batch_size
 
         def dataset(first_step: int, context: tf.distribute.InputContext) -> tf.data.Dataset:
             local = context.num_replicas_in_sync // context.num_input_pipelines

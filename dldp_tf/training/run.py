@@ -59,7 +59,8 @@ class Stage:
         if not (self.folder / RECORD_FILE).exists():
             raise InputError(f"{self.folder} holds files that are not a run's; give another --workdir.")
         record = self._record()
-        before, now = record["flags"] | record["inputs"], _as_stored({**flags, **inputs})
+        unset = {name: None for name, value in flags.items() if value}  # A flag that the record lacks was off.
+        before, now = unset | record["flags"] | record["inputs"], _as_stored({**flags, **inputs})
         changes = [_describe(name, before[name], now[name]) for name in now if before.get(name, now[name]) != now[name]]
         if changes:
             raise InputError(

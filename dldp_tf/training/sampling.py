@@ -1,7 +1,10 @@
 """Chooses each step's pictures. A batch depends on the seed and the step alone, so a resumed run repeats it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from dldp_tf.runtime.embeddings import unit_length
 from dldp_tf.training.pool import Crops
 from dldp_tf.training.settings import BatchSettings
 
@@ -13,14 +16,38 @@ def group_rows(labels: np.ndarray, rows: np.ndarray) -> dict[int, np.ndarray]:
     return dict(zip(values.tolist(), np.split(ordered, starts[1:]), strict=True))
 
 
+def class_centres(embeddings: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+    """Each class's mean direction [classes, D]."""
+    centres = np.zeros((classes, embeddings.shape[1]), np.float32)
+    np.add.at(centres, labels, unit_length(embeddings))
+    return unit_length(centres)
+
+
+class Lookalikes(NamedTuple):
+    """Strangers drawn at random are soon told apart, and then teach nothing."""
+
+    centres: np.ndarray  # [people, D]
+    size: int  # of the group that each person is drawn with
+
+    def nearest(self, person: int, among: np.ndarray) -> np.ndarray:
+        return among[np.argsort(-(self.centres[among] @ self.centres[person]), kind="stable")[: self.size]]
+
+
 class Sampler:
     """Draws a source, then pictures or P people x K pictures from it."""
 
-    def __init__(self, crops: Crops, settings: BatchSettings, seed: int, rows: np.ndarray | None = None) -> None:
+    def __init__(
+        self,
+        crops: Crops,
+        settings: BatchSettings,
+        seed: int,
+        rows: np.ndarray | None = None,
+        lookalikes: Lookalikes | None = None,
+    ) -> None:
         """`rows` limits the draw to those pictures."""
         rows = np.arange(len(crops)) if rows is None else rows
         self.seed = seed
-        self._crops, self._settings = crops, settings
+        self._crops, self._settings, self._lookalikes = crops, settings, lookalikes
         self._by_source = list(group_rows(crops.source, rows).values())
         self._by_person = group_rows(crops.person, rows)
         self._seen_by = {
@@ -39,6 +66,8 @@ class Sampler:
         people: dict[int, None] = {}
         for anchor in anchors:
             seen = self._seen_by[self._crops.camera[anchor]]
+            if self._lookalikes:
+                seen = self._lookalikes.nearest(self._crops.person[anchor], seen)
             people |= dict.fromkeys(random.choice(seen, min(len(seen), self._settings.people_per_camera), False))
             if len(people) >= size // each:
                 break

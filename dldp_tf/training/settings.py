@@ -61,6 +61,22 @@ class BaselineSettings(Settings):
 
 
 @dataclass(frozen=True)
+class TeachingSettings(Settings):
+    teacher: str | None = setting(None, help="A model folder, or a bundled model's name, that guides the baseline.")
+    start_from_teacher: bool = setting(False, help="Train the teacher's own network further, in place of --backbone.")
+    lookalikes: int = setting(
+        0, minimum=0, help="Draw a camera's people from this many whom the teacher finds alike; 0 is from all."
+    )
+    recoloured: int = setting(0, minimum=0, maximum=20, help="Copies of the pool in other colours, as more people.")
+    imitation: float = setting(0.0, minimum=0, help="Weight of a loss that pulls embeddings to the teacher's.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.teacher is None and (given := [name for name, value in vars(self).items() if value]):
+            raise InputError(f"{given[0]} needs a model to learn from; give --teacher.")
+
+
+@dataclass(frozen=True)
 class DiscoverySettings(Settings):
     domains: int = setting(8, minimum=1, help="k: the number of domains and experts.")
     split: int = setting(-1, help="Stages that all experts share: 0 is none, as published; -1 is all but the head.")
@@ -109,5 +125,6 @@ class Recipe:
     batches: BatchSettings
     learning: LearningSettings
     baseline: BaselineSettings
+    teaching: TeachingSettings
     discovery: DiscoverySettings
     experts: ExpertSettings

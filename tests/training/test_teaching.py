@@ -1,0 +1,103 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import dldp_tf
+from dldp_tf.data.pictures import read_picture
+from dldp_tf.data.rendered import render_dataset
+from dldp_tf.models.weights import load_model
+from dldp_tf.runtime.embeddings import unit_length
+from dldp_tf.training.recolouring import recolour, with_recoloured_copies
+from dldp_tf.training.run import WEIGHTS_FILE, Run
+from dldp_tf.training.sampling import Lookalikes, Sampler
+from dldp_tf.training.settings import BatchSettings
+from tests.training.test_batches import made_up_crops
+
+
+def agreement(run, teacher_run, folder):
+    """The mean cosine between two runs' baselines, on a folder's pictures."""
+    pixels = np.array([read_picture(path, (32, 16)) for path in sorted(folder.rglob("*.jpg"))], np.float32)
+    networks = (load_model(Run(own).baseline.folder / WEIGHTS_FILE) for own in (run, teacher_run))
+    first, second = (unit_length(np.asarray(network(pixels))) for network in networks)
+    return np.mean(np.sum(first * second, axis=1))
+
+
+def test_a_student_imitates_its_teacher_and_inherits_its_sources(tiny_run, tiny_flags, dldp, tmp_path):
+    table = render_dataset(tmp_path / "others", people=30, cameras=2, pictures_per_camera=1, seed=7)
+    flags = tiny_flags | {"datasets": table, "seed": 5, "teacher": tiny_run / "model", "recoloured": 1, "lookalikes": 8}
+    for imitation in (0, 50):
+        outcome = dldp("train_baseline", **flags, imitation=imitation, workdir=tmp_path / str(imitation))
+        assert outcome.status == 0, outcome.err
+    free, taught = (agreement(tmp_path / name, tiny_run, table.parent) for name in ("0", "50"))
+    assert taught > free + 0.3
+    own, inherited = Run(tmp_path / "50").baseline.results["sources"]
+    assert [inherited] == dldp_tf.load(tiny_run / "model").card.sources != [own]
+    assert str(tiny_run) not in json.dumps(Run(tmp_path / "50").baseline.flags)
+
+
+def test_a_second_round_starts_from_the_teachers_network(tiny_run, tiny_flags, dldp, tmp_path):
+    flags = {
+        "teacher": tiny_run / "baseline_model",
+        "start_from_teacher": True,
+        "baseline_steps": 1,
+        "baseline_rate": 0,
+    }
+    assert dldp("train_baseline", **tiny_flags | flags, workdir=tmp_path).status == 0
+    assert agreement(tmp_path, tiny_run, tiny_flags["datasets"].parent) > 0.9
+
+
+def test_a_teacher_that_does_not_fit_is_refused_before_training(tiny_run, tiny_flags, dldp, tmp_path):
+    bare = shutil.copytree(tiny_run / "model", tmp_path / "bare", ignore=shutil.ignore_patterns("*.safetensors"))
+    for flags, message in [
+        ({"imitation": 1}, "give --teacher"),
+        ({"teacher": tmp_path}, "not a model folder"),
+        ({"teacher": bare, "dimensions": 8}, "the teacher's 16"),
+        ({"teacher": bare, "start_from_teacher": True}, "whole model folder"),
+    ]:
+        outcome = dldp("pipeline", **tiny_flags | flags, workdir=tmp_path / "run")
+        assert outcome.status == 2 and message in outcome.err
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_record_without_teaching_flags_had_no_teacher(tiny_run, tiny_flags, dldp, tmp_path):
+    file = shutil.copytree(tiny_run, tmp_path / "run") / "baseline/stage.json"
+    record = json.loads(file.read_text())
+    for name in ("teacher", "start_from_teacher", "lookalikes", "recoloured", "imitation"):
+        del record["flags"][name]
+    file.write_text(json.dumps(record))
+    assert dldp("pipeline", **tiny_flags, workdir=tmp_path / "run").status == 0
+    assert (
+        "teacher was None" in dldp("pipeline", **tiny_flags, workdir=tmp_path / "run", teacher=tiny_run / "model").err
+    )
+
+
+def test_lookalikes_share_a_batch():
+    crops, family = made_up_crops([40]), np.arange(40) % 10
+    settings = BatchSettings(batch_size=8, pictures_per_person=2, people_per_camera=4)
+    sampler = Sampler(crops, settings, 0, lookalikes=Lookalikes(np.eye(10)[family], 4))
+    families = [set(family[crops.person[sampler.rows(step)]]) for step in range(30)]
+    assert {len(drawn) for drawn in families} == {1}
+    assert len(set.union(*families)) > 5
+
+
+def test_a_recoloured_copy_is_a_new_person_who_looks_the_same_throughout():
+    crops = made_up_crops([6])  # All pictures are equal, so they differ by their colours alone.
+    more = with_recoloured_copies(crops, 2, (24, 12), seed=0)
+    assert list(more.encoded[:24]) == list(crops.encoded)
+    assert list(more.person) == list(np.arange(72) // 4)
+    assert len(set(more.camera)) == 6
+    assert all(len(set(more.encoded[more.person == person])) == 1 for person in range(18))
+    assert len(set(more.encoded)) > 8
+    assert list(with_recoloured_copies(crops, 2, (24, 12), seed=0).encoded) == list(more.encoded)
+
+
+@pytest.mark.parametrize("size", [(16, 16), (128, 48)])
+def test_dye_takes_on_black_clothes_and_spares_the_background(size):
+    pixels = np.full((*size, 3), 200, np.uint8)
+    clothes = np.s_[size[0] // 5 :, size[1] // 4 : -size[1] // 4]
+    pixels[clothes] = 0
+    dyed = np.array([recolour(pixels, np.random.default_rng(seed)) for seed in range(20)])
+    assert np.abs(dyed[:, pixels == 200] - 200.0).max() <= 1
+    assert np.ptp(dyed[:, size[0] // 3, size[1] // 2], axis=0).min() > 80
