@@ -17,9 +17,10 @@ from dldp_tf.footage.video_settings import VideoSettings
 from dldp_tf.retrieval.adding import Added, add_sources, plan_adding
 from dldp_tf.retrieval.index import Index
 from dldp_tf.retrieval.inputs import stamp
+from dldp_tf.retrieval.own_model import kept_model
 from dldp_tf.retrieval.reading import Reader
 from dldp_tf.retrieval.records import KINDS, Batch, Source
-from dldp_tf.retrieval.writer import SHARDS_FOLDER, kept_model, writing
+from dldp_tf.retrieval.writer import SHARDS_FOLDER, writing
 from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.runtime.model import Model
 

@@ -38,10 +38,11 @@ def main(
 ) -> int:
     require_extra("bulk", "apache_beam", "distributed")
     from dldp_tf.bulk.jobs import bulk_embed, bulk_index
+    from dldp_tf.retrieval.own_model import model_for
     from dldp_tf.retrieval.reading import Reader
-    from dldp_tf.runtime.model import load
+    from dldp_tf.runtime.model import Model
 
-    model = load(options.model)
+    model = Model(model_for(options.index, options.model))
     if options.index:
         sources = list_sources(map(real_path, options.input), kinds, labels)
         added = bulk_index(options.index, sources, Reader(model, detection, video), cluster)

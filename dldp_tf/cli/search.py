@@ -12,10 +12,11 @@ from dldp_tf.footage.detection import DetectorSettings
 from dldp_tf.footage.video_settings import VideoSettings
 from dldp_tf.retrieval.filters import Filters
 from dldp_tf.retrieval.inputs import InputSettings
+from dldp_tf.retrieval.own_model import model_for
 from dldp_tf.retrieval.reading import Reader
 from dldp_tf.retrieval.report import write_search_report
 from dldp_tf.retrieval.search import SearchSettings, search
-from dldp_tf.runtime.model import load
+from dldp_tf.runtime.model import Model
 from dldp_tf.settings import setting
 
 
@@ -38,7 +39,8 @@ def main(
     detection: DetectorSettings,
     video: VideoSettings,
 ) -> int:
-    results = search(settings, kinds, filters, Reader(load(options.model), detection, video))
+    model = Model(model_for(settings.gallery, options.model))
+    results = search(settings, kinds, filters, Reader(model, detection, video))
     print(json.dumps(results.as_json()) if options.json else results.summary())
     if options.report:
         write_search_report(options.report, results)

@@ -17,13 +17,14 @@ from dldp_tf.retrieval.adding import Added, add_sources
 from dldp_tf.retrieval.catalogue import Catalogue, State, connect
 from dldp_tf.retrieval.filters import Filters
 from dldp_tf.retrieval.inputs import InputSettings, Labels, list_sources, real_path
+from dldp_tf.retrieval.own_model import model_for, require_model
 from dldp_tf.retrieval.ranking import RankingSettings, Shortlist, as_probe, rank
 from dldp_tf.retrieval.reading import Reader
 from dldp_tf.retrieval.records import Appearance, Match, Source
 from dldp_tf.retrieval.segments import SegmentFiles, UnreadableIndexError
-from dldp_tf.retrieval.writer import require_model, writing
+from dldp_tf.retrieval.writer import writing
 from dldp_tf.runtime.embeddings import Embeddings, unit_length
-from dldp_tf.runtime.model import Model, load
+from dldp_tf.runtime.model import Model
 
 Place = str | os.PathLike[str]
 _ATTEMPTS = 8  # a writer may replace a segment between a reader's look at the list and at the files
@@ -40,7 +41,7 @@ class Index:
 
     @functools.cached_property
     def model(self) -> Model:
-        return self._model if isinstance(self._model, Model) else load(self._model)
+        return self._model if isinstance(self._model, Model) else Model(model_for(self.folder, self._model))
 
     def add(
         self,

@@ -12,6 +12,7 @@ from dldp_tf.progress import progress
 from dldp_tf.retrieval import catalogue
 from dldp_tf.retrieval.catalogue import Catalogue
 from dldp_tf.retrieval.inputs import real_path
+from dldp_tf.retrieval.own_model import kept_model, require_model
 from dldp_tf.retrieval.records import Batch, is_index
 from dldp_tf.retrieval.segments import Segment, SegmentFiles
 from dldp_tf.runtime.card import LITERT_FILE
@@ -22,23 +23,6 @@ from dldp_tf.storage import atomic, exclusive
 EXACT_ROWS = 50_000  # once this many float32 rows have gathered, they become one segment at a byte a value
 SHARDS_FOLDER = "shards"  # a bulk job's unmerged work, which may hold copies of a removed source
 _REBUILD_ROWS = 1024
-
-
-class OtherModelError(InputError):
-    """Vectors of two models met."""
-
-
-def kept_model(folder: Path, model_id: str) -> Path:
-    """The index's own copy of the model that it was built with."""
-    return folder / "models" / "".join(filter(str.isalnum, model_id))[:64]
-
-
-def require_model(folder: Path, index_model_id: str, model_id: str) -> None:
-    if model_id != index_model_id:
-        raise OtherModelError(
-            f'{folder} holds vectors of model "{index_model_id}", not of "{model_id}". Use its own model with '
-            f"--model={kept_model(folder, index_model_id)}, or move it to this one with dldp index --rebuild."
-        )
 
 
 @contextlib.contextmanager

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from dldp_tf.errors import InputError
 from dldp_tf.retrieval.index import Index
-from dldp_tf.retrieval.writer import kept_model, require_model
-from dldp_tf.runtime.card import CARD_FILE, LITERT_FILE, SAVED_MODEL_FOLDER, ModelCard, find_model
+from dldp_tf.retrieval.own_model import kept_model, model_for, require_model
+from dldp_tf.runtime.card import CARD_FILE, LITERT_FILE, SAVED_MODEL_FOLDER, ModelCard
 from dldp_tf.runtime.model import Model
 from dldp_tf.serving.metrics import Metrics
 
@@ -28,7 +28,7 @@ class Deployment:
     """With an index, the index decides which model is served, so the two can never be out of step."""
 
     def __init__(self, model: str | None, index: Path | None, metrics: Metrics) -> None:
-        self._model_folder = find_model(model)
+        self._model_folder = model_for(index, model)
         self._index_folder = index
         self._metrics = metrics
         self._lock = threading.Lock()

@@ -15,10 +15,10 @@ from dldp_tf.errors import InputError
 from dldp_tf.footage.detection import Detector, DetectorSettings, load_detector
 from dldp_tf.retrieval.frames import framed
 from dldp_tf.retrieval.index import Index
+from dldp_tf.retrieval.own_model import OtherModelError
 from dldp_tf.retrieval.ranking import cut_query
 from dldp_tf.retrieval.records import Appearance, Match, printable
 from dldp_tf.retrieval.segments import UnreadableIndexError
-from dldp_tf.retrieval.writer import OtherModelError
 from dldp_tf.serving import uploads
 from dldp_tf.serving.batching import Batcher
 from dldp_tf.serving.deployment import Deployment, Served

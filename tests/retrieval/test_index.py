@@ -101,11 +101,20 @@ def test_another_models_vectors_are_refused(dldp, index, crops, other_model):
     ):
         assert outcome.status == 2
         assert "--rebuild" in outcome.err
-    own_model = outcome.err.split("--model=")[1].split(",")[0]
-    assert dldp("search", gallery=index.folder, query=query, model=own_model).status == 0
     with pytest.raises(InputError, match="other"):
         index.search(other_model.embed(query))
     assert len(index) == 1
+
+
+def test_an_index_uses_its_own_model_unless_another_is_named(dldp, model, crops, other_model, tmp_path):
+    query = pictures_in(crops)[0]
+    Index(tmp_path, other_model).add(query)
+    assert dldp("index", index=tmp_path, input=crops).status == 0
+    assert dldp("search", gallery=tmp_path, query=query, json=True).json()["matches"][0]["score"] > 0.99
+    assert dldp("index", index=tmp_path, rebuild=True).status == 0
+    assert Index(tmp_path).model.model_id == Index(tmp_path).model_id == other_model.model_id
+    assert dldp("index", index=tmp_path, rebuild=True, model="default").status == 0
+    assert Index(tmp_path).model.model_id == model.model_id
 
 
 def test_a_rebuild_needs_no_sources_and_resumes(index, model, own_crops, scenes, video, tmp_path, monkeypatch):

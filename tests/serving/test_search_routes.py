@@ -91,6 +91,12 @@ def test_a_frame_is_shown_only_while_its_source_is_unchanged(serve, index, video
     assert "no longer" in client.get(address).json()["error"]
 
 
+def test_an_index_is_served_with_its_own_model(serve, crops, other_model, tmp_path):
+    Index(tmp_path / "other", other_model).add(crops)
+    found = search(serve(index=tmp_path / "other"), b64(pictures_in(crops)[0]))
+    assert found["matches"][0]["score"] > 0.99
+
+
 def test_a_mismatched_index_is_refused_at_the_start(serve, index, other_model):
     with pytest.raises(InputError, match="--rebuild"):
         serve(str(other_model.folder), index=index.folder)
