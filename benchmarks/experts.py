@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.cluster import KMeans
 from sklearn.metrics import normalized_mutual_info_score
 
@@ -60,11 +61,18 @@ class Test:
         queries, gallery = (embeddings[rows] for rows in self.rows)
         return score_ranking(lambda rows: similarity(queries[rows], gallery), self.queries, self.gallery)
 
+    def score_softly(self, embeddings: Embeddings) -> RankingScores:
+        """Every expert's cosine counts, by the probability that the selector gives it for the query."""
+        queries, gallery = (embeddings[rows] for rows in self.rows)
+        weighted = queries.embeddings * queries.domain_probabilities[..., None]
+        left, right = (vectors.reshape(len(vectors), -1) for vectors in (weighted, gallery.embeddings))
+        return score_ranking(lambda rows: left[rows] @ right.T, self.queries, self.gallery)
+
 
 def embed(trained: Run, features: np.ndarray) -> Embeddings:
     stages = [trained.discovery, *map(trained.expert, range(trained.discovery.flags["domains"]))]
     logits, *vectors = (np.asarray(load_model(stage.folder / WEIGHTS_FILE)(features)) for stage in stages)
-    return Embeddings(unit_length(np.stack(vectors, axis=1)), logits)
+    return Embeddings(unit_length(np.stack(vectors, axis=1)), softmax(logits, axis=1))
 
 
 def alone(vectors: np.ndarray) -> Embeddings:
@@ -122,6 +130,7 @@ def main(recipe: Recipe, options: Options) -> None:
             **{label: embed(trained, test.features) for label, trained in runs.items()},
         }
         scores = {label: test.score(embeddings) for label, embeddings in variants.items()}
+        scores["Soft selection"] = test.score_softly(chosen)
         print(f"\n| {name} | mAP | Rank-1 | mAP over the baseline |\n|---|---|---|---|")
         for label, found in scores.items():
             gain = "{:+.2f} [{:+.2f}, {:+.2f}]".format(*bootstrap.gain(found, scores["Baseline"]))

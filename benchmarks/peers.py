@@ -1,4 +1,4 @@
-"""The bundled model against torchreid's OSNets on the same cores: embedding, training and scoring.
+"""The bundled models against torchreid's OSNets on the same cores: embedding, training and scoring.
 
     python benchmarks/peers.py --flagfile=default.cfg --data_root=DATA
 
@@ -21,11 +21,12 @@ from dldp_tf.cli.command import run
 from dldp_tf.data.sources import load_dataset
 from dldp_tf.metrics.ranking import score_ranking
 from dldp_tf.quiet import start_tensorflow
+from dldp_tf.runtime.card import BUNDLED_MODELS
 from dldp_tf.runtime.embeddings import unit_length
 from dldp_tf.training.settings import Recipe
 
 HERE = Path(__file__).parent
-CROPS = 512
+CROPS = 2048
 
 
 def peers_python() -> Path:
@@ -39,8 +40,8 @@ def peers_python() -> Path:
     return python
 
 
-def embedding_rate(folder: Path) -> float:
-    model = dldp_tf.load()
+def embedding_rate(folder: Path, name: str) -> float:
+    model = dldp_tf.load(name)
     model.embed(sorted(folder.iterdir())[:32])
     started = time.perf_counter()
     return len(model.embed_folder(folder)) / (time.perf_counter() - started)
@@ -63,7 +64,10 @@ def scoring_seconds(data_root: Path, file: Path) -> float:
 
 
 def training_rate(recipe: Recipe, folder: Path) -> float:
-    """The recipe's real steps, decoding and augmentation included, once they are compiled."""
+    """The recipe's real steps, decoding and augmentation included, once they are compiled.
+
+    Its teacher's one pass over the pool comes before the steps, so random vectors stand in for it.
+    """
     start_tensorflow()
     from dldp_tf.training import baseline
     from dldp_tf.training.pool import load_pool
@@ -74,8 +78,12 @@ def training_rate(recipe: Recipe, folder: Path) -> float:
     def timed_schedule(rate: float, steps: int) -> object:
         return lambda step: times.append(time.perf_counter()) or rate
 
+    random = np.random.default_rng(0)
+    baseline.teacher_vectors = lambda crops, *_: unit_length(
+        random.random((len(crops), recipe.network.dimensions), "f")
+    )
     baseline.cosine_schedule = timed_schedule
-    short = dataclasses.replace(recipe, baseline=dataclasses.replace(recipe.baseline, baseline_steps=10))
+    short = dataclasses.replace(recipe, baseline=dataclasses.replace(recipe.baseline, baseline_steps=20))
     baseline._train(Run(folder), short, load_pool(recipe.data))
     return recipe.batches.batch_size / float(np.mean(np.diff(times[2:])))
 
@@ -85,11 +93,16 @@ def main(recipe: Recipe) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         crops = copy_crops(recipe.data.data_root, CROPS, folder / "crops")[0].parent
-        embedding, scoring = embedding_rate(crops), scoring_seconds(recipe.data.data_root, folder / "test.npz")
+        embedding = {model.name: embedding_rate(crops, model.name) for model in sorted(BUNDLED_MODELS.iterdir())}
+        scoring = scoring_seconds(recipe.data.data_root, folder / "test.npz")
         worker = [python, HERE / "peer_worker.py", crops, folder / "test.npz"]
         peers = json.loads(subprocess.run(worker, check=True, stdout=subprocess.PIPE).stdout)
         training = training_rate(recipe, folder / "run")
-    rows = [("Embedding, pictures a second", name, embedding, theirs) for name, theirs in peers["embedding"].items()]
+    rows = [
+        (f"Embedding with `{model}`, pictures a second", name, ours, theirs)
+        for model, ours in embedding.items()
+        for name, theirs in peers["embedding"].items()
+    ]
     rows.append(("Training, pictures a second", "OSNet x1.0, torchreid", training, peers["training"]))
     rows.append(("Scoring Market-1501, runs a minute", "torchreid", 60 / scoring, 60 / peers["scoring"]))
     print("| Job | Peer | dldp | Peer's | Ratio |\n|---|---|---:|---:|---:|")

@@ -24,7 +24,7 @@ class Options(Settings):
     )
     data_root: Path | None = setting(None, help="The folder under which cards' names are looked up.")
     model: tuple[str, ...] = setting(
-        (), repeated=True, help="A model folder. May be repeated. Default: the bundled one."
+        (), repeated=True, help="A model folder, or a bundled model: default or accurate. May be repeated."
     )
     embeddings: tuple[Path, ...] = setting(
         (), repeated=True, help="An .npz from any program, scored in place of a model. May be repeated."

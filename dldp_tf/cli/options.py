@@ -7,4 +7,6 @@ from dldp_tf.settings import Settings, setting
 
 @dataclass(frozen=True)
 class ModelOption(Settings):
-    model: str | None = setting(None, help="A model folder. Default: the bundled model.")
+    model: str | None = setting(
+        None, help="A model folder, or a bundled model: default or accurate. Left out, an index uses its own."
+    )

@@ -76,5 +76,5 @@ class Model:
 
 
 def load(path: str | os.PathLike[str] | None = None) -> Model:
-    """Loads a model folder; by default, the bundled model."""
+    """Loads a model folder, or a bundled model by its name: "default" or "accurate"."""
     return Model(find_model(path))

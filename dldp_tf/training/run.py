@@ -20,6 +20,7 @@ RECORD_FILE = "stage.json"
 WEIGHTS_FILE = "weights.safetensors"
 _FLAGS_FILE = "flags.cfg"
 _LOG_FILE = "log.txt"
+_UNRECORDED_FLAGS = {"teacher": None}  # what a record that lacks them was made with
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,8 +60,7 @@ class Stage:
         if not (self.folder / RECORD_FILE).exists():
             raise InputError(f"{self.folder} holds files that are not a run's; give another --workdir.")
         record = self._record()
-        unset = {name: None for name, value in flags.items() if value}  # A flag that the record lacks was off.
-        before, now = unset | record["flags"] | record["inputs"], _as_stored({**flags, **inputs})
+        before, now = _UNRECORDED_FLAGS | record["flags"] | record["inputs"], _as_stored({**flags, **inputs})
         changes = [_describe(name, before[name], now[name]) for name in now if before.get(name, now[name]) != now[name]]
         if changes:
             raise InputError(

@@ -13,6 +13,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 import dldp_tf
 from dldp_tf.data.rendered import render_dataset
+from dldp_tf.runtime.model import load
 
 CLIENT = """
 import pathlib, sys
@@ -41,8 +42,10 @@ def pictures(tmp_path_factory):
     return folder
 
 
-def test_the_bundled_saved_model_stands_alone_and_agrees_with_litert(dldp, model, pictures, tmp_path):
-    assert dldp("export", output=tmp_path / "model").status == 0
+@pytest.mark.parametrize("name", ["default", "accurate"])
+def test_a_bundled_saved_model_stands_alone_and_agrees_with_litert(dldp, name, pictures, tmp_path):
+    model = load(name)
+    assert dldp("export", model=name, output=tmp_path / "model").status == 0
     arguments = [tmp_path / "model/saved_model/1", pictures, tmp_path / "served.npz"]
     subprocess.run([sys.executable, "-c", CLIENT, *arguments], check=True, capture_output=True, cwd=tmp_path)
     served, ours = np.load(tmp_path / "served.npz"), model.embed_folder(pictures)
