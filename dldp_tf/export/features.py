@@ -9,7 +9,7 @@ import keras
 import numpy as np
 
 from dldp_tf.data.pictures import Picture, read_picture
-from dldp_tf.export.litert import convert_to_litert
+from dldp_tf.export.litert import convert_embedder
 from dldp_tf.progress import progress
 from dldp_tf.runtime.interpreters import Interpreters, usable_cores
 
@@ -17,7 +17,7 @@ from dldp_tf.runtime.interpreters import Interpreters, usable_cores
 def int8_features(body: keras.Model, pictures: Sequence[Picture]) -> np.ndarray:
     """The body's outputs [N, F]."""
     with tempfile.TemporaryDirectory() as temporary:
-        (file := Path(temporary, "body.tflite")).write_bytes(convert_to_litert(body))
+        (file := Path(temporary, "body.tflite")).write_bytes(convert_embedder(body))
         network = Interpreters(file)
 
     def forward(picture: Picture) -> np.ndarray:

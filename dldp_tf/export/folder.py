@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dldp_tf.errors import InputError
-from dldp_tf.export.litert import convert_to_litert
+from dldp_tf.export.litert import convert_embedder
 from dldp_tf.export.saved_model import write_saved_model
 from dldp_tf.models.network import WEIGHTS_FILE, Network
 from dldp_tf.models.weights import fingerprint, load_model
@@ -38,7 +38,7 @@ def write_model_folder(
         model = load_model(draft / WEIGHTS_FILE)
         model_id = fingerprint(model)
         _check_destination(folder, model_id, version)
-        litert = convert_to_litert(model)
+        litert = convert_embedder(model)
         (draft / LITERT_FILE).write_bytes(litert)
         sizes = (*model.input_shape[1:3], *model.output["embeddings"].shape[1:])
         card = ModelCard(model_id, *sizes, zlib.crc32(litert), **description)  # type: ignore[call-arg]

@@ -4,15 +4,20 @@ import subprocess
 import sys
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
 from PIL import Image
 from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 
 import dldp_tf
 from dldp_tf.data.rendered import render_dataset
+from dldp_tf.export.litert import convert_embedder
+from dldp_tf.models.layers import chain
+from dldp_tf.runtime.interpreters import Interpreters
 from dldp_tf.runtime.model import load
 
 CLIENT = """
@@ -100,3 +105,18 @@ def test_a_folder_of_other_files_is_not_written_to(dldp, tmp_path):
     (tmp_path / "thesis.txt").write_text("mine")
     assert "other files" in dldp("export", output=tmp_path).err
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.txt"]
+
+
+def test_small_kernels_compute_in_float_and_large_ones_in_int8(tmp_path):
+    keras.utils.set_random_seed(0)
+    stages = [keras.layers.Conv2D(40, 3), keras.layers.DepthwiseConv2D(7), keras.layers.Conv2D(64, 3)]
+    network = chain(stages, (12, 12, 3), "network")
+    network.set_weights(
+        [weights * np.geomspace(1, 9, weights.size).reshape(weights.shape) for weights in network.get_weights()]
+    )
+    (file := tmp_path / "model.tflite").write_bytes(convert_embedder(network))
+    tensors = Interpreter(str(file)).get_tensor_details()
+    assert [list(tensor["shape"]) for tensor in tensors if tensor["dtype"] == np.int8] == [[64, 3, 3, 40]]
+    pixels = np.random.default_rng(0).normal(size=(1, 12, 12, 3)).astype(np.float32)
+    (found,), expected = Interpreters(file)(pixels).values(), np.asarray(network(pixels))
+    assert np.linalg.norm(found - expected) < 0.03 * np.linalg.norm(expected)
