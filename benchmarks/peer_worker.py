@@ -38,14 +38,17 @@ def in_torchreid(name: str, files: list[str]) -> float:
 
 
 def on_every_core(forward: Callable[[np.ndarray], object], files: list[str]) -> float:
-    """One picture to a core, decoding included, as dldp does it."""
+    """Each core decodes 16 pictures and then embeds them one by one, as dldp does it."""
 
-    def embed(file: str) -> object:
+    def read(file: str) -> np.ndarray:
         pixels = np.asarray(Image.open(file).convert("RGB").resize((128, 256), Image.Resampling.BILINEAR), np.float32)
-        return forward(np.ascontiguousarray(((pixels / 255 - MEAN) / DEVIATION).transpose(2, 0, 1)[None]))
+        return np.ascontiguousarray(((pixels / 255 - MEAN) / DEVIATION).transpose(2, 0, 1)[None])
+
+    def embed(task: list[str]) -> list:
+        return [forward(pixels) for pixels in list(map(read, task))]
 
     with ThreadPoolExecutor(CORES) as workers:
-        return rate(lambda some: list(workers.map(embed, some)), files)
+        return rate(lambda some: list(workers.map(embed, [some[at : at + 16] for at in range(0, len(some), 16)])), files)
 
 
 def exported(files: list[str]) -> dict[str, float]:

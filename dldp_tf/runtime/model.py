@@ -1,6 +1,7 @@
 """A loaded model: pictures in, embeddings out."""
 
 import dataclasses
+import itertools
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ from dldp_tf.runtime.embeddings import Embeddings, unit_length
 from dldp_tf.runtime.interpreters import Interpreters, usable_cores
 
 _PICTURES_PER_CORE = 128  # queued at once: bounds memory and the wait after an error or Ctrl-C
+_PICTURES_PER_TASK = 16  # decoded before any is embedded, so that the weights stay in the cache
 
 
 class Model:
@@ -46,7 +48,10 @@ class Model:
         chunk = _PICTURES_PER_CORE * usable_cores()
         with progress(label="embedding", unit="pictures", total=len(pictures)) as bar:
             for start in range(0, len(pictures), chunk):
-                results = self._workers.map(self._embed_one, pictures[start : start + chunk])
+                queued = pictures[start : start + chunk]
+                size = min(_PICTURES_PER_TASK, -(-len(queued) // usable_cores()))
+                tasks = [queued[first : first + size] for first in range(0, len(queued), size)]
+                results = itertools.chain.from_iterable(self._workers.map(self._embed_some, tasks))
                 for position, result in enumerate(results, start):
                     if not isinstance(result, InputError):
                         vectors[kept], probabilities[kept] = result
@@ -66,11 +71,17 @@ class Model:
         names = np.array([path.relative_to(folder).as_posix() for path in paths])
         return dataclasses.replace(self.embed(paths), paths=names)
 
-    def _embed_one(self, picture: Picture) -> tuple[np.ndarray, np.ndarray] | InputError:
+    def _embed_some(self, pictures: list[Picture]) -> list[tuple[np.ndarray, np.ndarray] | InputError]:
+        decoded = [self._read(picture) for picture in pictures]
+        return [pixels if isinstance(pixels, InputError) else self._forward(pixels) for pixels in decoded]
+
+    def _read(self, picture: Picture) -> np.ndarray | InputError:
         try:
-            pixels = read_picture(picture, (self.card.height, self.card.width))
+            return read_picture(picture, (self.card.height, self.card.width))
         except InputError as error:
             return error
+
+    def _forward(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         outputs = self._network(pixels[None].astype(np.float32))
         return unit_length(outputs["embeddings"][0]), outputs["domain_probabilities"][0]
 
