@@ -48,7 +48,9 @@ def on_every_core(forward: Callable[[np.ndarray], object], files: list[str]) -> 
         return [forward(pixels) for pixels in list(map(read, task))]
 
     with ThreadPoolExecutor(CORES) as workers:
-        return rate(lambda some: list(workers.map(embed, [some[at : at + 16] for at in range(0, len(some), 16)])), files)
+        return rate(
+            lambda some: list(workers.map(embed, [some[at : at + 16] for at in range(0, len(some), 16)])), files
+        )
 
 
 def exported(files: list[str]) -> dict[str, float]:
