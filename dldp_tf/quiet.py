@@ -1,17 +1,22 @@
 """Hides TensorFlow's noise, some of which native code writes whatever the log level."""
 
 import contextlib
+import io
 import logging
 import os
+import threading
 from collections.abc import Iterator
 from pathlib import Path
+
+_SWAPPING = threading.RLock()  # Two swaps that overlap would each put back what the other had put there.
 
 
 @contextlib.contextmanager
 def silenced() -> Iterator[None]:
-    """Discards all that the process writes to standard error."""
-    standard_error = os.dup(2)
-    with Path(os.devnull).open("w") as nowhere, contextlib.redirect_stderr(nowhere):
+    """Discards all that the process writes to standard error, other threads' lines too, so keep it out of a server."""
+    # Python's stream is never closed, because another thread may pick it up meanwhile and keep it.
+    with _SWAPPING, Path(os.devnull).open("w") as nowhere, contextlib.redirect_stderr(io.StringIO()):
+        standard_error = os.dup(2)
         os.dup2(nowhere.fileno(), 2)
         try:
             yield

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import queue
+import threading
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,8 @@ from ai_edge_litert.interpreter import Interpreter
 
 from dldp_tf.errors import InputError
 from dldp_tf.quiet import silenced
+
+_ANNOUNCED = threading.Event()  # LiteRT writes a line when it makes the first delegate of a process.
 
 
 def usable_cores() -> int:
@@ -31,13 +34,14 @@ class Interpreters:
             raise InputError(f"{path} is damaged or belongs to another model; copy or export the model again.")
         self._idle: queue.SimpleQueue[Interpreter] = queue.SimpleQueue()
         try:
-            with silenced(), self._borrow() as interpreter:  # LiteRT announces its first delegate
+            with contextlib.nullcontext() if _ANNOUNCED.is_set() else silenced(), self._borrow() as interpreter:
                 runner = interpreter.get_signature_runner()
                 (self._input,) = (detail["index"] for detail in runner.get_input_details().values())
                 self._outputs = {name: detail["index"] for name, detail in runner.get_output_details().items()}
                 del runner  # An interpreter refuses to run while a runner refers to it.
         except (ValueError, RuntimeError) as error:
             raise InputError(f"{path} is damaged ({error}); copy or export the model again.") from error
+        _ANNOUNCED.set()
 
     def __call__(self, inputs: np.ndarray) -> dict[str, np.ndarray]:
         with self._borrow() as interpreter:
