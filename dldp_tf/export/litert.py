@@ -8,7 +8,7 @@ from ai_edge_litert.tools import flatbuffer_utils
 
 from dldp_tf.quiet import silenced
 
-_SMALL_KERNEL = 20_000  # weights
+_SMALL_KERNEL = 25_000  # weights. It covers MobileNet's depthwise kernels, for which int8 has no quick code.
 
 
 def convert_to_litert(model: keras.Model, *, int8: bool = True) -> bytes:

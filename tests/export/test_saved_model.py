@@ -109,14 +109,14 @@ def test_a_folder_of_other_files_is_not_written_to(dldp, tmp_path):
 
 def test_small_kernels_compute_in_float_and_large_ones_in_int8(tmp_path):
     keras.utils.set_random_seed(0)
-    stages = [keras.layers.Conv2D(40, 3), keras.layers.DepthwiseConv2D(7), keras.layers.Conv2D(64, 3)]
+    stages = [keras.layers.Conv2D(40, 3), keras.layers.DepthwiseConv2D(7), keras.layers.Conv2D(80, 3)]
     network = chain(stages, (12, 12, 3), "network")
     network.set_weights(
         [weights * np.geomspace(1, 9, weights.size).reshape(weights.shape) for weights in network.get_weights()]
     )
     (file := tmp_path / "model.tflite").write_bytes(convert_embedder(network))
     tensors = Interpreter(str(file)).get_tensor_details()
-    assert [list(tensor["shape"]) for tensor in tensors if tensor["dtype"] == np.int8] == [[64, 3, 3, 40]]
+    assert [list(tensor["shape"]) for tensor in tensors if tensor["dtype"] == np.int8] == [[80, 3, 3, 40]]
     pixels = np.random.default_rng(0).normal(size=(1, 12, 12, 3)).astype(np.float32)
     (found,), expected = Interpreters(file)(pixels).values(), np.asarray(network(pixels))
     assert np.linalg.norm(found - expected) < 0.03 * np.linalg.norm(expected)

@@ -1,4 +1,6 @@
+import os
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from PIL import Image
 
 import dldp_tf
 from dldp_tf.data.rendered import render_dataset
+from dldp_tf.runtime import interpreters
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +35,26 @@ def test_an_unreadable_picture_raises_or_is_reported(model, crops):
     kept = model.embed(pictures, on_error=lambda position, error: positions.append(position))
     assert positions == [1]
     np.testing.assert_array_equal(kept.embeddings, model.embed(crops[:2]).embeddings)
+
+
+def test_order_and_positions_hold_across_many_tasks(model, crops):
+    order, positions = np.random.default_rng(0).integers(len(crops) + 1, size=400), []
+    pictures = [[*crops, b"no picture"][row] for row in order]
+    found = model.embed(pictures, on_error=lambda position, error: positions.append(position))
+    assert positions == list(np.flatnonzero(order == len(crops)))
+    np.testing.assert_array_equal(found.embeddings, model.embed(crops).embeddings[order[order < len(crops)]])
+
+
+def test_loading_another_model_leaves_standard_error_to_the_other_threads(model, monkeypatch):
+    seen, real = [], interpreters.Interpreter
+
+    def watched(**options):
+        seen.append((sys.stderr, os.fstat(2).st_ino))
+        return real(**options)
+
+    monkeypatch.setattr(interpreters, "Interpreter", watched)
+    dldp_tf.load(model.folder)
+    assert seen == [(sys.stderr, os.fstat(2).st_ino)]
 
 
 def test_embed_writes_sorted_relative_paths(dldp, model, crops, tmp_path):
