@@ -27,7 +27,7 @@ class Depthwise5x5(layers.DepthwiseConv2D):
     """oneDNN's quick gradient stops at 3x3 kernels, so this one is pieced together from four of those."""
 
     def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
-        if not training:
+        if not training or self.use_bias or self.activation is not keras.activations.linear:
             return super().call(inputs)
         options: dict[str, Any] = {"strides": [1, *self.strides, 1], "padding": self.padding.upper()}
 

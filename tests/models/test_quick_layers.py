@@ -31,6 +31,11 @@ def test_the_depthwise_gradient_is_that_of_keras(stride, padding, shape):
     assert_same_step(ours, stock, shape)
 
 
+@pytest.mark.parametrize("options", [{"use_bias": True}, {"use_bias": False, "activation": "tanh"}])
+def test_a_depthwise_bias_or_activation_counts_in_training(options):
+    assert_same_step(Depthwise5x5(5, **options), keras.layers.DepthwiseConv2D(5, **options), (2, 8, 6, 3))
+
+
 @pytest.mark.parametrize("trainable", [True, False])
 @pytest.mark.parametrize("shape", [(16, 12, 8, 5), (16, 5)])
 def test_fused_batch_norm_steps_as_that_of_keras(trainable, shape):
