@@ -1,13 +1,15 @@
-"""Times torchreid inside the peers' own environment, for peers.py. Prints one JSON object.
+"""Times torchreid inside the peers' own environment, for peers.py. Answers each job's name with a line of JSON.
 
 Arguments: a folder of crops, and an .npz with the embeddings and labels of a test split. Weights are random.
 """
 
 import contextlib
+import functools
 import json
 import os
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +27,9 @@ BATCH = 32
 MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 
 
+Timer = Callable[[], float]
+
+
 def rate(work: Callable[[list], object], items: list) -> float:
     work(items[:BATCH])
     started = time.perf_counter()
@@ -32,9 +37,9 @@ def rate(work: Callable[[list], object], items: list) -> float:
     return len(items) / (time.perf_counter() - started)
 
 
-def in_torchreid(name: str, files: list[str]) -> float:
+def in_torchreid(name: str, files: list[str]) -> Timer:
     extractor = torchreid.utils.FeatureExtractor(name, device="cpu", verbose=False)
-    return rate(lambda some: [extractor(some[at : at + BATCH]) for at in range(0, len(some), BATCH)], files)
+    return lambda: rate(lambda some: [extractor(some[at : at + BATCH]) for at in range(0, len(some), BATCH)], files)
 
 
 def on_every_core(forward: Callable[[np.ndarray], object], files: list[str]) -> float:
@@ -53,7 +58,7 @@ def on_every_core(forward: Callable[[np.ndarray], object], files: list[str]) -> 
         )
 
 
-def exported(files: list[str]) -> dict[str, float]:
+def exported(files: list[str]) -> dict[str, Timer]:
     with tempfile.TemporaryDirectory() as folder:
         path = f"{folder}/osnet.onnx"
         network = torchreid.models.build_model("osnet_x0_25", 1, pretrained=False).eval()
@@ -62,9 +67,10 @@ def exported(files: list[str]) -> dict[str, float]:
         options.intra_op_num_threads = 1
         session = onnxruntime.InferenceSession(path, options)
         compiled = openvino.Core().compile_model(path, "CPU", {"NUM_STREAMS": CORES})
+    request_of = functools.cache(lambda thread: compiled.create_infer_request())
     return {
-        "OSNet x0.25, ONNX Runtime": on_every_core(lambda x: session.run(None, {"pixels": x}), files),
-        "OSNet x0.25, OpenVINO": on_every_core(lambda x: compiled.create_infer_request().infer([x]), files),
+        "OSNet x0.25, ONNX Runtime": lambda: on_every_core(lambda x: session.run(None, {"pixels": x}), files),
+        "OSNet x0.25, OpenVINO": lambda: on_every_core(lambda x: request_of(threading.get_ident()).infer([x]), files),
     }
 
 
@@ -98,14 +104,20 @@ def main(folder: str, embeddings: str) -> None:
     for module in (torchreid.models.osnet, torchreid.models.osnet_ain):
         module.init_pretrained_weights = lambda *arguments, **options: None
     files = sorted(map(str, Path(folder).iterdir()))
+    replies = sys.stdout
     with contextlib.redirect_stdout(sys.stderr):
-        rates = {
+        embedders = {
             "OSNet-AIN x1.0, torchreid": in_torchreid("osnet_ain_x1_0", files[: 4 * BATCH]),
-            "OSNet x0.25, torchreid": in_torchreid("osnet_x0_25", files),
+            "OSNet x0.25, torchreid": in_torchreid("osnet_x0_25", files[: 32 * BATCH]),
             **exported(files),
         }
-        results = {"embedding": rates, "training": training(), "scoring": scoring(embeddings)}
-    print(json.dumps(results))
+        jobs = {
+            "embedding": lambda: {name: timer() for name, timer in embedders.items()},
+            "training": training,
+            "scoring": lambda: scoring(embeddings),
+        }
+        for job in sys.stdin:
+            print(json.dumps(jobs[job.strip()]()), file=replies, flush=True)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from commands import copy_crops
@@ -27,6 +28,7 @@ from dldp_tf.training.settings import Recipe
 
 HERE = Path(__file__).parent
 CROPS = 2048
+ROUNDS = 5
 
 
 def peers_python() -> Path:
@@ -78,36 +80,47 @@ def training_rate(recipe: Recipe, folder: Path) -> float:
     def timed_schedule(rate: float, steps: int) -> object:
         return lambda step: times.append(time.perf_counter()) or rate
 
-    random = np.random.default_rng(0)
-    baseline.teacher_vectors = lambda crops, *_: unit_length(
-        random.random((len(crops), recipe.network.dimensions), "f")
-    )
+    pool = load_pool(recipe.data)
+    shape = ((1 + recipe.teaching.recoloured) * len(pool.training), recipe.network.dimensions)
+    vectors = unit_length(np.random.default_rng(0).random(shape, np.float32))
+    Run(folder).baseline.arrays("teacher", lambda: {"vectors": vectors})
     baseline.cosine_schedule = timed_schedule
     short = dataclasses.replace(recipe, baseline=dataclasses.replace(recipe.baseline, baseline_steps=20))
-    baseline._train(Run(folder), short, load_pool(recipe.data))
+    baseline._train(Run(folder), short, pool)
     return recipe.batches.batch_size / float(np.mean(np.diff(times[2:])))
 
 
 def main(recipe: Recipe) -> None:
-    python = peers_python()
+    python, pipe = peers_python(), subprocess.PIPE
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         crops = copy_crops(recipe.data.data_root, CROPS, folder / "crops")[0].parent
-        embedding = {model.name: embedding_rate(crops, model.name) for model in sorted(BUNDLED_MODELS.iterdir())}
         scoring = scoring_seconds(recipe.data.data_root, folder / "test.npz")
-        worker = [python, HERE / "peer_worker.py", crops, folder / "test.npz"]
-        peers = json.loads(subprocess.run(worker, check=True, stdout=subprocess.PIPE).stdout)
+        command = [python, HERE / "peer_worker.py", crops, folder / "test.npz"]
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as worker:
+
+            def ask(job: str) -> Any:
+                print(job, file=worker.stdin, flush=True)
+                return json.loads(worker.stdout.readline())
+
+            models = sorted(model.name for model in BUNDLED_MODELS.iterdir())
+            # In turns, so that a slow minute on a shared machine falls on both sides.
+            rounds = [ask("embedding") | {name: embedding_rate(crops, name) for name in models} for _ in range(ROUNDS)]
+            peer_scoring, peer_training = ask("scoring"), ask("training")
         training = training_rate(recipe, folder / "run")
+    rates = {name: [found[name] for found in rounds] for name in rounds[0]}
     rows = [
-        (f"Embedding with `{model}`, pictures a second", name, ours, theirs)
-        for model, ours in embedding.items()
-        for name, theirs in peers["embedding"].items()
+        (f"Embedding with `{model}`, pictures a second", peer, rates[model], rates[peer])
+        for model in models
+        for peer in rates
+        if peer not in models
     ]
-    rows.append(("Training, pictures a second", "OSNet x1.0, torchreid", training, peers["training"]))
-    rows.append(("Scoring Market-1501, runs a minute", "torchreid", 60 / scoring, 60 / peers["scoring"]))
-    print("| Job | Peer | dldp | Peer's | Ratio |\n|---|---|---:|---:|---:|")
-    for job, name, ours, theirs in rows:
-        print(f"| {job} | {name} | {ours:.1f} | {theirs:.1f} | {ours / theirs:.2f} |")
+    rows.append(("Training, pictures a second", "OSNet x1.0, torchreid", [training], [peer_training]))
+    rows.append(("Scoring Market-1501, runs a minute", "torchreid", [60 / scoring], [60 / peer_scoring]))
+    print("| Job | Peer | dldp | Peer's | Ratio | In single rounds |\n|---|---|---:|---:|---:|---:|")
+    for job, peer, ours, theirs in rows:
+        own, other, ratios = np.median(ours), np.median(theirs), np.divide(ours, theirs)
+        print(f"| {job} | {peer} | {own:.1f} | {other:.1f} | {own / other:.2f} | {min(ratios):.2f}-{max(ratios):.2f} |")
 
 
 if __name__ == "__main__":
