@@ -48,6 +48,13 @@ def refuse_overlap(sources: list[dict[str, Any]], test: Dataset) -> None:
             raise _leak(found, test, f"{file} is one of its pictures")
 
 
+def is_among(source: dict[str, Any], sources: Sequence[dict[str, Any]]) -> bool:
+    """Whether a `source_record` shares its benchmark, or a picture, with any of the others."""
+    benchmarks = {other["people_of"] for other in sources if "people_of" in other}
+    signed = {signature for other in sources for signature in other.get("signatures", "").split()}
+    return source.get("people_of") in benchmarks or not signed.isdisjoint(source["signatures"].split())
+
+
 def refuse_shared_people(datasets: Sequence[Dataset]) -> None:
     """Stops if two training sets would give one person two labels."""
     for first, second in itertools.combinations(datasets, 2):

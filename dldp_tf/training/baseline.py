@@ -9,7 +9,7 @@ import numpy as np
 
 from dldp_tf.errors import InputError
 from dldp_tf.models.backbones import build_baseline, split_baseline, stages_of
-from dldp_tf.models.losses import find_losses, imitation
+from dldp_tf.models.losses import find_losses
 from dldp_tf.models.weights import fingerprint, load_model, rebuild, save_model
 from dldp_tf.storage import atomic
 from dldp_tf.training.batches import FeatureFeed, Feed, PictureFeed
@@ -19,9 +19,15 @@ from dldp_tf.training.loop import Task, cosine_schedule, fit, thirds_schedule
 from dldp_tf.training.pool import Pool
 from dldp_tf.training.refit import refit_head
 from dldp_tf.training.run import WEIGHTS_FILE, Run, flags_of
-from dldp_tf.training.sampling import Lookalikes, class_centres
 from dldp_tf.training.settings import Recipe
-from dldp_tf.training.teacher import lesson_crops, teacher_card, teacher_network, teacher_vectors, with_teacher_sources
+from dldp_tf.training.teacher import (
+    check_earlier_models,
+    earlier_models,
+    inherited_shape,
+    prepare_lessons,
+    starting_network,
+    with_inherited_sources,
+)
 from dldp_tf.training.validation import describe_scores, validation_scores
 
 _LOG = logging.getLogger(__name__)
@@ -31,9 +37,9 @@ _VALIDATIONS = 4
 def baseline_record(recipe: Recipe, pool: Pool) -> tuple[dict[str, Any], dict[str, Any]]:
     """The flags and the inputs that a baseline is made from."""
     flags = flags_of(recipe.network, recipe.batches, recipe.learning, recipe.baseline, recipe.teaching)
-    teacher = teacher_card(recipe)
-    # By its id: its folder may move, and a card holds no path.
-    return flags | {"teacher": teacher and teacher.model_id}, pool.identity
+    flags |= inherited_shape(recipe)
+    # By their ids: a folder may move, and a card holds no path.
+    return flags | {flag: card.model_id for flag, card in earlier_models(recipe).items()}, pool.identity
 
 
 def train_baseline(recipe: Recipe, pool: Pool) -> str:
@@ -81,8 +87,9 @@ def split_for_experts(recipe: Recipe, pool: Pool, split: int) -> tuple[keras.Mod
 def checked_network(recipe: Recipe) -> keras.Model:
     """The untrained baseline, once the flags that depend on its shape have been checked."""
     keras.utils.set_random_seed(recipe.data.seed)
-    teacher_card(recipe)
-    network = teacher_network(recipe) if recipe.teaching.start_from_teacher else build_baseline(recipe.network)
+    check_earlier_models(recipe)
+    start = recipe.baseline.start_from
+    network = build_baseline(recipe.network) if start is None else starting_network(start)
     stages = stages_of(network)
     if recipe.baseline.frozen_stages >= len(stages):
         raise InputError(f"frozen_stages is {recipe.baseline.frozen_stages}; expected less than {len(stages)}.")
@@ -93,9 +100,10 @@ def checked_network(recipe: Recipe) -> keras.Model:
 
 
 def _train(run: Run, recipe: Recipe, pool: Pool) -> keras.Model:
-    settings, crops = recipe.baseline, lesson_crops(pool.training, recipe)
+    lessons = prepare_lessons(pool.training, recipe, run.baseline)
+    settings, crops = recipe.baseline, lessons.crops
     strategy = find_strategy(recipe.job.strategy)
-    losses = find_losses(recipe.learning.losses)
+    losses = find_losses(recipe.learning.losses) | lessons.losses
     network = training_copy(checked_network(recipe), recipe.learning.precision, strategy)
     for stage in stages_of(network)[: settings.frozen_stages]:
         stage.trainable = False
@@ -103,16 +111,12 @@ def _train(run: Run, recipe: Recipe, pool: Pool) -> keras.Model:
     people = int(crops.person.max()) + 1
     classifier = new_classifier(recipe.network.dimensions, people, recipe.learning.dropout, recipe.data.seed)
     classifier = training_copy(classifier, recipe.learning.precision, strategy)
-    teaching, taught, lookalikes = recipe.teaching, None, None
-    if teaching.teacher:
-        taught = teacher_vectors(crops, recipe, run.baseline)
+    if lessons.taught is not None:
+        earlier = earlier_models(recipe)
         norm = stages_of(stages_of(network)[-1])[-1]
-        norm.trainable = not teaching.start_from_teacher  # A batch of lookalikes would skew a trained head's mean.
-        classifier.set_weights([centre_weights(taught * np.linalg.norm(norm.gamma), crops.person, people)])
-        if teaching.lookalikes:
-            lookalikes = Lookalikes(class_centres(taught, crops.person, people), teaching.lookalikes)
-        if teaching.imitation:
-            losses["imitation"] = lambda batch: teaching.imitation * imitation(batch)
+        # The teacher's own head is centred already, and batches of lookalikes would skew it.
+        norm.trainable = earlier.get("start_from") != earlier["teacher"]
+        classifier.set_weights([centre_weights(lessons.taught * np.linalg.norm(norm.gamma), crops.person, people)])
     size = network.input_shape[1:3]
     feed, held_out = (PictureFeed(part, recipe.batches, size) for part in (crops, pool.held_out))
     _LOG.info("Baseline: %d pictures of %d people; %d pictures held out.", len(crops), people, len(pool.held_out))
@@ -134,8 +138,8 @@ def _train(run: Run, recipe: Recipe, pool: Pool) -> keras.Model:
     task = Task(
         name="baseline",
         parts=[(body, 1.0), (head, settings.head_rate_factor), (classifier, settings.head_rate_factor)],
-        losses=classification_losses(feed, network, classifier, crops.person, losses, taught=taught),
-        batches=feed.batches(recipe.data.seed, lookalikes=lookalikes),
+        losses=classification_losses(feed, network, classifier, crops.person, losses, taught=lessons.taught),
+        batches=feed.batches(recipe.data.seed, lookalikes=lessons.lookalikes),
         steps=settings.baseline_steps,
         schedule=schedule(settings.baseline_rate, settings.baseline_steps),
         observe=observe,
@@ -151,7 +155,7 @@ def _finish(run: Run, recipe: Recipe, pool: Pool, network: keras.Model) -> None:
     run.baseline.arrays("held_out", pool.held_out.as_arrays)
     held_out = PictureFeed(pool.held_out, recipe.batches, network.input_shape[1:3])
     scores = validation_scores(pool.held_out, held_out.predict(network))
-    sources = with_teacher_sources(pool.sources, recipe)
+    sources = with_inherited_sources(pool.sources, recipe)
     run.baseline.finish({"weights": fingerprint(network), "validation": scores, "sources": sources})
 
 

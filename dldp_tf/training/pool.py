@@ -8,9 +8,10 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from dldp_tf.data.dataset import Dataset
-from dldp_tf.data.overlaps import refuse_shared_people, source_record
+from dldp_tf.data.overlaps import is_among, refuse_shared_people, source_record
 from dldp_tf.data.sources import load_dataset
 from dldp_tf.errors import InputError
+from dldp_tf.runtime.card import ModelCard
 from dldp_tf.training.builder import DldpPeople, build
 from dldp_tf.training.settings import DataSettings
 
@@ -62,7 +63,8 @@ def build_training_split(dataset: Dataset, tfds_dir: Path | None) -> DldpPeople:
     return build(dataclasses.replace(dataset, samples=tuple(dataset.training_samples())), tfds_dir)
 
 
-def load_pool(settings: DataSettings) -> Pool:
+def load_pool(settings: DataSettings, start: ModelCard | None = None) -> Pool:
+    """`start` is the model that training goes on from. Nobody whom it trained on is held out."""
     datasets = load_datasets(settings)
     refuse_shared_people(datasets)
     for dataset in datasets:
@@ -82,12 +84,31 @@ def load_pool(settings: DataSettings) -> Pool:
             person = people.setdefault((source, sample.person), len(people))
             labels.append((person, cameras.setdefault((source, sample.camera), len(cameras)), source))
     crops = Crops(np.concatenate(encoded), *np.array(labels).T)
-    held_people = np.random.default_rng(settings.seed).permutation(len(people))[
-        : round(settings.held_out * len(people))
-    ]
+    contents = [f"{dataset.name} {fingerprint}" for dataset, fingerprint in zip(datasets, fingerprints, strict=True)]
+    identity = {"data": contents, "held_out": settings.held_out, "seed": settings.seed}
+    sources = [source_record(dataset) for dataset in datasets]
+    open_sources = _sources_to_hold_out_from(sources, identity, start)
+    candidates = np.unique(crops.person[np.isin(crops.source, open_sources)])
+    shuffled = np.random.default_rng(settings.seed).permutation(candidates)
+    held_people = shuffled[: round(settings.held_out * len(candidates))]
     if len(people) - len(held_people) < 2:
         raise InputError(f"{', '.join(settings.datasets)}: training needs at least two people who are not held out.")
     held = np.isin(crops.person, held_people)
-    contents = [f"{dataset.name} {fingerprint}" for dataset, fingerprint in zip(datasets, fingerprints, strict=True)]
-    identity = {"data": contents, "held_out": settings.held_out, "seed": settings.seed}
-    return Pool(crops.subset(~held), crops.subset(held), [source_record(dataset) for dataset in datasets], identity)
+    return Pool(crops.subset(~held), crops.subset(held), sources, identity | {"held_out_from": open_sources})
+
+
+def _sources_to_hold_out_from(
+    sources: list[dict[str, Any]], identity: dict[str, Any], start: ModelCard | None
+) -> list[int]:
+    """Scores and thresholds from people whom a network has trained on are too good."""
+    everyone = list(range(len(sources)))
+    if start is None or not identity["held_out"]:
+        return everyone
+    if identity.items() <= start.recipe.items() and "adapted_from" not in start.recipe:  # the same draw as its own
+        return start.recipe.get("held_out_from", everyone)
+    if unseen := [number for number in everyone if not is_among(sources[number], start.sources)]:
+        return unseen
+    raise InputError(
+        "start_from has trained on all of these sets, so none has people to hold out. "
+        "Add a set that it has not seen, or give the --datasets, --seed and --held_out of its model_card.json."
+    )

@@ -20,7 +20,7 @@ RECORD_FILE = "stage.json"
 WEIGHTS_FILE = "weights.safetensors"
 _FLAGS_FILE = "flags.cfg"
 _LOG_FILE = "log.txt"
-_UNRECORDED_FLAGS = {"teacher": None}  # what a record that lacks them was made with
+_UNRECORDED_FLAGS = {"teacher": None, "start_from": None}  # what a record that lacks them was made with
 
 
 @dataclasses.dataclass(frozen=True)

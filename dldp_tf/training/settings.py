@@ -50,6 +50,7 @@ class LearningSettings(Settings):
 
 @dataclass(frozen=True)
 class BaselineSettings(Settings):
+    start_from: str | None = setting(None, help="A model folder or bundled model to train further, not --backbone.")
     baseline_steps: int = setting(3000, minimum=1, help="Steps of the baseline.")
     baseline_rate: float = setting(3e-4, minimum=0, help="The baseline's highest learning rate.")
     baseline_schedule: str = setting(
@@ -63,7 +64,6 @@ class BaselineSettings(Settings):
 @dataclass(frozen=True)
 class TeachingSettings(Settings):
     teacher: str | None = setting(None, help="A model folder, or a bundled model's name, that guides the baseline.")
-    start_from_teacher: bool = setting(False, help="Train the teacher's own network further, in place of --backbone.")
     lookalikes: int = setting(
         0, minimum=0, help="Draw a camera's people from this many whom the teacher finds alike; 0 is from all."
     )

@@ -16,7 +16,7 @@ def test_a_bundled_model_was_made_by_its_recipe(name):
     lines = (packaged("flags") / f"{name}.cfg").read_text().splitlines()
     flags = dict(line.removeprefix("--").split("=") for line in lines if line.startswith("--"))
     assert flags.pop("datasets").split(",") == [source["name"] for source in card.sources]
-    del flags["teacher"]  # The card has its id.
+    flags = {flag: text for flag, text in flags.items() if flag not in ("teacher", "start_from")}  # kept as ids
     used = card.recipe["baseline"] | card.recipe["discovery"] | card.recipe["experts"]
     for flag, text in flags.items():
         if isinstance(used[flag], float):

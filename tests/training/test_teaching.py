@@ -37,15 +37,29 @@ def test_a_student_imitates_its_teacher_and_inherits_its_sources(tiny_run, tiny_
     assert str(tiny_run) not in json.dumps(Run(tmp_path / "50").baseline.flags)
 
 
-def test_a_second_round_starts_from_the_teachers_network(tiny_run, tiny_flags, dldp, tmp_path):
-    flags = {
-        "teacher": tiny_run / "baseline_model",
-        "start_from_teacher": True,
-        "baseline_steps": 1,
-        "baseline_rate": 0,
-    }
-    assert dldp("train_baseline", **tiny_flags | flags, workdir=tmp_path).status == 0
+@pytest.mark.parametrize("named_as", [("start_from",), ("start_from", "teacher")])
+def test_a_second_round_starts_from_the_first_and_holds_out_the_same_people(
+    tiny_run, tiny_flags, dldp, tmp_path, named_as
+):
+    flags = dict.fromkeys(named_as, tiny_run / "baseline_model") | {"baseline_steps": 1, "baseline_rate": 0}
+    shapeless = {name: value for name, value in tiny_flags.items() if name not in ("backbone", "height", "width")}
+    assert dldp("train_baseline", **shapeless | flags, workdir=tmp_path).status == 0
     assert agreement(tmp_path, tiny_run, tiny_flags["datasets"].parent) > 0.9
+    first, second = (Run(run).baseline for run in (tiny_run, tmp_path))
+    np.testing.assert_array_equal(*(stage.arrays("held_out")["encoded"] for stage in (first, second)))
+    assert (second.flags["backbone"], second.flags["height"]) == ("small", 32)
+    assert second.results["sources"] == first.results["sources"]
+    assert str(tiny_run) not in json.dumps(second.flags)
+
+
+def test_nobody_whom_the_start_trained_on_is_held_out(tiny_run, tiny_flags, dldp, tmp_path):
+    new = render_dataset(tmp_path / "others", people=30, cameras=2, pictures_per_camera=1, seed=7)
+    flags = tiny_flags | {"start_from": tiny_run / "model", "baseline_steps": 1, "held_out": 0.3}
+    both = {"datasets": f"{tiny_flags['datasets']},{new}"}
+    assert dldp("train_baseline", **flags | both, workdir=tmp_path / "both").status == 0
+    held_out = Run(tmp_path / "both").baseline.arrays("held_out")
+    assert (set(held_out["source"]), len(set(held_out["person"]))) == ({1}, 9)
+    assert "has trained on all of these sets" in dldp("pipeline", **flags | {"seed": 3}, workdir=tmp_path / "seen").err
 
 
 def test_a_teacher_that_does_not_fit_is_refused_before_training(tiny_run, tiny_flags, dldp, tmp_path):
@@ -53,8 +67,9 @@ def test_a_teacher_that_does_not_fit_is_refused_before_training(tiny_run, tiny_f
     for flags, message in [
         ({"imitation": 1}, "give --teacher"),
         ({"teacher": tmp_path}, "not a model folder"),
-        ({"teacher": bare, "dimensions": 8}, "the teacher's 16"),
-        ({"teacher": bare, "start_from_teacher": True}, "whole model folder"),
+        ({"teacher": bare, "dimensions": 8}, "16, as in --teacher"),
+        ({"start_from": tiny_run / "model", "height": 64}, "--start_from has 32"),
+        ({"start_from": bare}, "whole model folder"),
     ]:
         outcome = dldp("pipeline", **tiny_flags | flags, workdir=tmp_path / "run")
         assert outcome.status == 2 and message in outcome.err
@@ -64,7 +79,7 @@ def test_a_teacher_that_does_not_fit_is_refused_before_training(tiny_run, tiny_f
 def test_a_record_without_teaching_flags_had_no_teacher(tiny_run, tiny_flags, dldp, tmp_path):
     file = shutil.copytree(tiny_run, tmp_path / "run") / "baseline/stage.json"
     record = json.loads(file.read_text())
-    for name in ("teacher", "start_from_teacher", "lookalikes", "recoloured", "imitation"):
+    for name in ("teacher", "start_from", "lookalikes", "recoloured", "imitation"):
         del record["flags"][name]
     file.write_text(json.dumps(record))
     assert dldp("pipeline", **tiny_flags, workdir=tmp_path / "run").status == 0
