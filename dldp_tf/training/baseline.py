@@ -150,7 +150,8 @@ def _train(run: Run, recipe: Recipe, pool: Pool) -> keras.Model:
 
 def _finish(run: Run, recipe: Recipe, pool: Pool, network: keras.Model) -> None:
     if recipe.baseline.refit_head:
-        refit_head(stages_of(network)[-1], _pooled_features(run, recipe, pool, network), pool.training)
+        features = _pooled_features(run, recipe, pool, network)
+        refit_head(stages_of(network)[-1], features, pool.training, recipe.baseline)
     save_model(network, run.baseline.folder / WEIGHTS_FILE)
     run.baseline.arrays("held_out", pool.held_out.as_arrays)
     held_out = PictureFeed(pool.held_out, recipe.batches, network.input_shape[1:3])

@@ -10,16 +10,16 @@ import scipy.linalg
 
 from dldp_tf.models.backbones import stages_of
 from dldp_tf.training.pool import Crops
+from dldp_tf.training.settings import BaselineSettings
 
-_SHRINKAGE = 0.3  # of the within-person scatter towards a sphere
 
-
-def refit_head(head: keras.Model, features: np.ndarray, crops: Crops) -> None:
+def refit_head(head: keras.Model, features: np.ndarray, crops: Crops, settings: BaselineSettings) -> None:
     """Sets the head's weights from its inputs `features` [N, F]; F is at least the embedding's size."""
     # Differences between cameras count as noise: they must not be what makes a direction worth keeping.
     wanted, nuisance = _scatter_within(features, crops.camera), _scatter_within(features, crops.person)
-    size = len(nuisance)
-    nuisance += _SHRINKAGE * max(np.trace(nuisance) / size, 1e-6) * np.eye(size)
+    size, between_cameras = len(nuisance), _scatter_within(features, np.zeros(len(features), int)) - wanted
+    nuisance += settings.refit_shrinkage * max(np.trace(nuisance) / size, 1e-6) * np.eye(size)
+    nuisance += settings.refit_camera_weight * between_cameras
     directions = scipy.linalg.eigh(wanted, nuisance, subset_by_index=(size - head.output_shape[1], size - 1))[1]
     set_head(head, directions, features)
 

@@ -20,7 +20,8 @@ RECORD_FILE = "stage.json"
 WEIGHTS_FILE = "weights.safetensors"
 _FLAGS_FILE = "flags.cfg"
 _LOG_FILE = "log.txt"
-_UNRECORDED_FLAGS = {"teacher": None, "start_from": None}  # what a record that lacks them was made with
+# What a record that lacks them was made with.
+_UNRECORDED_FLAGS = {"teacher": None, "start_from": None, "refit_shrinkage": 0.3, "refit_camera_weight": 0.0}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -59,6 +59,10 @@ class BaselineSettings(Settings):
     head_rate_factor: float = setting(10.0, minimum=0, help="How much faster the head and the classifier learn.")
     frozen_stages: int = setting(0, minimum=0, help="Leading stages that keep their pretrained weights.")
     refit_head: bool = setting(False, help="Afterwards, solve the head in closed form, to suit unseen cameras.")
+    refit_shrinkage: float = setting(0.3, minimum=0.01, help="Pulls that solution's noise estimate towards a sphere.")
+    refit_camera_weight: float = setting(
+        0.0, minimum=0, maximum=100, help="How strongly it mutes the directions between the pool's cameras."
+    )
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from dldp_tf.training.experts import expert_rows
 from dldp_tf.training.loop import thirds_schedule
 from dldp_tf.training.pool import Crops
 from dldp_tf.training.refit import refit_head
+from dldp_tf.training.settings import BaselineSettings
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -44,9 +45,22 @@ def test_the_refitted_head_finds_the_discriminant_and_ignores_the_camera():
     features = random.normal(size=(800, 6)) + random.normal(size=(200, 1))[person] * [3, 3, 0, 0, 0, 0]
     features[:, 2] += 5 * camera
     head = chain([keras.layers.Dense(1, use_bias=False), batch_norm(center=False)], (6,), "head")
-    refit_head(head, features.astype(np.float32), Crops(None, person, camera, None))
+    refit_head(head, features.astype(np.float32), Crops(None, person, camera, None), BaselineSettings())
     ours = np.asarray(head(features))[:, 0]
     theirs = LinearDiscriminantAnalysis(n_components=1).fit_transform(features, person)[:, 0]
     assert abs(np.corrcoef(ours, theirs)[0, 1]) > 0.999
     assert abs(np.corrcoef(ours, camera)[0, 1]) < 0.05
     assert ours.mean() == pytest.approx(0, abs=1e-4)
+
+
+@pytest.mark.parametrize(("weight", "kept"), [(0, 0), (10, 1)])
+def test_a_camera_weight_mutes_a_direction_that_also_tells_sites_apart(weight, kept):
+    random = np.random.default_rng(0)
+    person = np.repeat(np.arange(200), 4)
+    camera = person % 2  # Nobody is seen at both sites, so no person's own pictures show the difference.
+    features = random.normal(size=(800, 3)) + random.normal(size=(200, 3))[person] * [4, 2, 0]
+    features[:, 0] += 5 * camera
+    head = chain([keras.layers.Dense(1, use_bias=False), batch_norm(center=False)], (3,), "head")
+    settings = BaselineSettings(refit_camera_weight=weight)
+    refit_head(head, features.astype(np.float32), Crops(None, person, camera, None), settings)
+    assert abs(np.corrcoef(np.asarray(head(features))[:, 0], features[:, kept])[0, 1]) > 0.95
