@@ -31,7 +31,7 @@ from dldp_tf.training.experts import train_experts
 from dldp_tf.training.pool import Crops, Pool, load_pool
 from dldp_tf.training.run import WEIGHTS_FILE, Run, Stage
 from dldp_tf.training.settings import Recipe
-from dldp_tf.training.teacher import earlier_models
+from dldp_tf.training.teacher import starting_card
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,7 +110,7 @@ def describe_domains(domains: np.ndarray, crops: Crops) -> str:
 
 
 def main(recipe: Recipe, options: Options) -> None:
-    own, pool = Run(recipe.job.workdir), load_pool(recipe.data, earlier_models(recipe).get("start_from"))
+    own, pool = Run(recipe.job.workdir), load_pool(recipe.data, starting_card(recipe))
     control = functools.partial(train_control, recipe, pool)
     runs = {
         "Baseline, trained as much longer": control("longer", recipe.discovery.domains, domains=1),

@@ -41,7 +41,7 @@ def refuse_overlap(sources: list[dict[str, Any]], test: Dataset) -> None:
     for source in sources:
         if reason := _shared_people(source, test, tested):
             raise _leak(source, test, reason)
-    signed = {signature: source for source in sources for signature in source.get("signatures", "").split()}
+    signed = _by_signature(sources)
     sizes = {int(signature.partition(":")[0]) for signature in signed}
     for file, size in _files(tested if signed else []):
         if size in sizes and (found := signed.get(_signature(file, size))):
@@ -51,8 +51,9 @@ def refuse_overlap(sources: list[dict[str, Any]], test: Dataset) -> None:
 def is_among(source: dict[str, Any], sources: Sequence[dict[str, Any]]) -> bool:
     """Whether a `source_record` shares its benchmark, or a picture, with any of the others."""
     benchmarks = {other["people_of"] for other in sources if "people_of" in other}
-    signed = {signature for other in sources for signature in other.get("signatures", "").split()}
-    return source.get("people_of") in benchmarks or not signed.isdisjoint(source["signatures"].split())
+    return source.get("people_of") in benchmarks or not _by_signature(sources).keys().isdisjoint(
+        _by_signature([source])
+    )
 
 
 def refuse_shared_people(datasets: Sequence[Dataset]) -> None:
@@ -65,6 +66,10 @@ def refuse_shared_people(datasets: Sequence[Dataset]) -> None:
         # Other overlaps are only suspected; the published pool itself has 3DPeS with SARC3D.
         if families == {"cuhk01", "cuhk02"} or (len(families) == 1 and labels[0] & labels[1]):
             raise InputError(f"{first.name} and {second.name} show the same people; train on only one of them.")
+
+
+def _by_signature(sources: Sequence[dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    return {signature: source for source in sources for signature in source.get("signatures", "").split()}
 
 
 def _shared_people(source: dict[str, Any], test: Dataset, tested: Sequence[Sample]) -> str | None:

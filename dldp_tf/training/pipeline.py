@@ -12,7 +12,7 @@ from dldp_tf.training.experts import expert_flags, train_experts
 from dldp_tf.training.pool import Pool, load_pool
 from dldp_tf.training.run import Run
 from dldp_tf.training.settings import Recipe
-from dldp_tf.training.teacher import earlier_models
+from dldp_tf.training.teacher import starting_card
 
 _STAGES = {"train_baseline": train_baseline, "discover": discover_domains, "train_experts": train_experts}
 
@@ -51,4 +51,4 @@ def _start(name: str, recipe: Recipe) -> Pool:
     find_losses(recipe.learning.losses)
     if name in ("train_baseline", "pipeline") and not (recipe.job.baseline or run.baseline.finished):
         checked_network(recipe)
-    return load_pool(recipe.data, earlier_models(recipe).get("start_from"))
+    return load_pool(recipe.data, starting_card(recipe))

@@ -36,6 +36,11 @@ def earlier_models(recipe: Recipe) -> dict[str, ModelCard]:
     return {flag: ModelCard.read(find_model(name)) for flag, name in names.items() if name is not None}
 
 
+def starting_card(recipe: Recipe) -> ModelCard | None:
+    name = recipe.baseline.start_from
+    return None if name is None else ModelCard.read(find_model(name))
+
+
 def check_earlier_models(recipe: Recipe) -> None:
     for flag, card in earlier_models(recipe).items():
         if recipe.network.dimensions != card.dimensions:
@@ -48,7 +53,7 @@ def check_earlier_models(recipe: Recipe) -> None:
 
 def inherited_shape(recipe: Recipe) -> dict[str, Any]:
     """The network flags of the model that training starts from, which hold for the new one too."""
-    start = earlier_models(recipe).get("start_from")
+    start = starting_card(recipe)
     flags = start.recipe.get("baseline", {}) if start else {}
     return {name: flags[name] for name in flags_of(recipe.network) if name in flags}
 
@@ -72,14 +77,15 @@ def prepare_lessons(crops: Crops, recipe: Recipe, stage: Stage) -> Lessons:
     teaching = recipe.teaching
     if teaching.teacher is None:
         return Lessons(crops)
-    teacher = load(teaching.teacher)
-    size = (teacher.card.height, teacher.card.width)
-    crops = with_recoloured_copies(crops, teaching.recoloured, size, recipe.data.seed)
+    card = earlier_models(recipe)["teacher"]
+    crops = with_recoloured_copies(crops, teaching.recoloured, (card.height, card.width), recipe.data.seed)
 
     def compute() -> dict[str, np.ndarray]:
-        return {"vectors": unit_length(teacher.embed(list(crops.encoded)).embeddings.mean(axis=1))}
+        return {"vectors": unit_length(load(teaching.teacher).embed(list(crops.encoded)).embeddings.mean(axis=1))}
 
     taught = stage.arrays("teacher", compute)["vectors"]
-    lookalikes = Lookalikes(class_centres(taught, crops.person, int(crops.person.max()) + 1), teaching.lookalikes)
+    lookalikes = None
+    if teaching.lookalikes:
+        lookalikes = Lookalikes(class_centres(taught, crops.person, int(crops.person.max()) + 1), teaching.lookalikes)
     losses = {"imitation": lambda batch: teaching.imitation * imitation(batch)} if teaching.imitation else {}
-    return Lessons(crops, taught, lookalikes if teaching.lookalikes else None, losses)
+    return Lessons(crops, taught, lookalikes, losses)
