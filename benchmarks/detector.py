@@ -15,8 +15,8 @@ import numpy as np
 
 from dldp_tf.cli.command import run
 from dldp_tf.data.pictures import read_picture
-from dldp_tf.footage.boxes import iou
-from dldp_tf.footage.detection import Detections, DetectorSettings, load_detector
+from dldp_tf.detection.boxes import iou
+from dldp_tf.detection.loading import Detections, DetectorSettings, load_detector
 from dldp_tf.settings import Settings, setting
 
 Scene = tuple[np.ndarray, np.ndarray]  # pixels, true boxes

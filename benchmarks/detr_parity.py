@@ -15,7 +15,7 @@ import transformers
 
 from dldp_tf.cli.command import run
 from dldp_tf.data.pictures import list_pictures, read_picture
-from dldp_tf.footage.detr import HUB_NAME, Detr
+from dldp_tf.detection.detr import HUB_NAME, Detr
 from dldp_tf.settings import Settings, setting
 
 

@@ -16,8 +16,8 @@ from dldp_tf import Embeddings, Index, Model, load
 from dldp_tf.cli.command import run
 from dldp_tf.cli.options import ModelOption
 from dldp_tf.data.sources import load_dataset
-from dldp_tf.retrieval.records import Appearance, Batch, Source
-from dldp_tf.retrieval.writer import writing
+from dldp_tf.index.writer import writing
+from dldp_tf.ingest.records import Appearance, Batch, Source
 from dldp_tf.runtime.embeddings import similarity, unit_length
 from dldp_tf.settings import setting
 

@@ -17,9 +17,9 @@ from dldp_tf.evaluation.benchmark import checked_trials, run_trials
 from dldp_tf.evaluation.results import Evaluation
 from dldp_tf.evaluation.scorers import stored_scorer
 from dldp_tf.metrics import bootstrap
-from dldp_tf.retrieval.reranking import RerankSettings
 from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.runtime.model import load
+from dldp_tf.search.reranking import RerankSettings
 from dldp_tf.settings import setting
 
 STEPS = {"query expansion": RerankSettings(query_expansion=True), "re-ranking": RerankSettings(rerank=True)}

@@ -10,10 +10,10 @@ from pathlib import Path
 from dldp_tf.cli.command import run
 from dldp_tf.cli.options import ModelOption
 from dldp_tf.data.sources import load_dataset
+from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.evaluation.person_search import SceneBenchmark
 from dldp_tf.evaluation.results import text_table
 from dldp_tf.evaluation.search_settings import SceneSettings
-from dldp_tf.footage.detection import DetectorSettings
 from dldp_tf.runtime.model import load
 from dldp_tf.settings import setting
 

@@ -19,7 +19,7 @@ from PIL import Image
 
 from dldp_tf.cli.command import run
 from dldp_tf.data.pictures import list_pictures
-from dldp_tf.footage.boxes import Detections
+from dldp_tf.detection.boxes import Detections
 from dldp_tf.settings import Settings, setting
 
 FRAMES, RATE = 795, 7

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dldp_tf.adaptation.made_up import made_up_tracklets
-from dldp_tf.adaptation.settings import VgflSettings
 from dldp_tf.cli.command import run
-from dldp_tf.evaluation.classic_methods import Comparison, Unsupervised
+from dldp_tf.evaluation.methods.distances import Comparison, Unsupervised
 from dldp_tf.settings import Settings, setting
+from dldp_tf.vgfl.settings import VgflSettings
+from tests.made_up import made_up_tracklets
 
 
 @dataclass(frozen=True)

@@ -19,13 +19,13 @@ from PIL import Image, ImageDraw
 
 import dldp_tf
 from dldp_tf.cli.command import run
-from dldp_tf.data.rendered import draw_street
-from dldp_tf.data.rendered_scenes import street_frames
-from dldp_tf.footage.appearances import find_appearances
-from dldp_tf.footage.detection import load_detector
-from dldp_tf.footage.video import open_video
+from dldp_tf.data.rendered.people import draw_street
+from dldp_tf.data.rendered.scenes import street_frames
+from dldp_tf.detection.loading import load_detector
 from dldp_tf.settings import Settings, setting
 from dldp_tf.storage import atomic
+from dldp_tf.tracking.appearances import find_appearances
+from dldp_tf.video.decoding import open_video
 
 SIZE, RATE, CLIP_FRAMES = (1920, 1080), 30, 300
 

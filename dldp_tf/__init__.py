@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 from dldp_tf.errors import InputError
 
 if TYPE_CHECKING:
-    from dldp_tf.retrieval.index import Index
     from dldp_tf.runtime.embeddings import Embeddings, similarity
     from dldp_tf.runtime.model import Model, load
+    from dldp_tf.search.index import Index
 
 __all__ = ["Embeddings", "Index", "InputError", "Model", "load", "similarity"]
 
 # Imported on first use, so that `dldp --help` waits for none of them.
 _HOMES = {
     "Embeddings": "runtime.embeddings",
-    "Index": "retrieval.index",
+    "Index": "search.index",
     "Model": "runtime.model",
     "load": "runtime.model",
     "similarity": "runtime.embeddings",

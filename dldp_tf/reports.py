@@ -19,15 +19,17 @@ if TYPE_CHECKING:
 __all__ = ["csv_text", "data_uri", "figure_uri", "render", "thumbnail", "write_csv", "write_report"]
 
 
-def render(template: str, **values: Any) -> str:
-    """Fills a template, named by its path in the package, and escapes every value.
+def render(template: str | Path, **values: Any) -> str:
+    """Fills a template, named by its path in the package or given as a file, and escapes every value.
 
     A report extends "templates/base.html", which takes a `title` and has the blocks `style` and `body`.
     """
+    if isinstance(template, Path):
+        return _environment().from_string(template.read_text(encoding="utf-8")).render(values)
     return _environment().get_template(template).render(values)
 
 
-def write_report(path: Path, template: str, **values: Any) -> None:
+def write_report(path: Path, template: str | Path, **values: Any) -> None:
     write_text(path, render(template, **values))
 
 

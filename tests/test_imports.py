@@ -38,8 +38,9 @@ def test_imports_point_down():
     assert upward == []
 
 
-def test_the_last_three_rows_and_the_binaries_load_without_tensorflow():
-    paths = [path for name in ["cli", *ROWS[-3], *ROWS[-2], *ROWS[-1]] for path in (PACKAGE / name).rglob("[!_]*.py")]
+def test_the_rows_below_models_and_the_binaries_load_without_tensorflow():
+    light = [name for name, level in LEVELS.items() if level > LEVELS["models"]]
+    paths = [path for name in ["cli", *light] for path in (PACKAGE / name).rglob("[!_]*.py")]
     imports = ", ".join(".".join(path.relative_to(ROOT).with_suffix("").parts) for path in paths)
     code = f"import sys, {imports}; print([name for name in ('tensorflow', 'keras') if name in sys.modules])"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"

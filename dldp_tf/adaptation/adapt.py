@@ -11,24 +11,25 @@ import numpy as np
 
 from dldp_tf.adaptation.deep import fine_tune
 from dldp_tf.adaptation.heads import pooled_features, refit_to_site
-from dldp_tf.adaptation.quick import SiteFit
 from dldp_tf.adaptation.recordings import Recordings
-from dldp_tf.adaptation.settings import AdaptSettings, VgflSettings
+from dldp_tf.adaptation.settings import AdaptSettings
 from dldp_tf.adaptation.suitability import check_recordings, check_site
 from dldp_tf.adaptation.tracklet_model import vgfl_file
 from dldp_tf.adaptation.training_crops import training_crops
-from dldp_tf.adaptation.vgfl import Vgfl
 from dldp_tf.data.dataset import Dataset, Sample
 from dldp_tf.data.overlaps import source_record
 from dldp_tf.errors import InputError
 from dldp_tf.export.folder import write_model_folder
 from dldp_tf.models.network import WEIGHTS_FILE, Network
-from dldp_tf.retrieval.threshold import calibrate
 from dldp_tf.runtime.embeddings import Embeddings, unit_length
 from dldp_tf.runtime.model import Model
+from dldp_tf.site.quick import SiteFit
+from dldp_tf.site.threshold import calibrate
 from dldp_tf.training.pool import Crops
 from dldp_tf.training.run import Stage, flags_of
 from dldp_tf.training.settings import BaselineSettings
+from dldp_tf.vgfl.learner import Vgfl
+from dldp_tf.vgfl.settings import VgflSettings
 
 _LOG = logging.getLogger(__name__)
 

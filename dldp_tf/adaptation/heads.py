@@ -3,11 +3,11 @@
 import keras
 import numpy as np
 
-from dldp_tf.adaptation.alignment import AffineMap
-from dldp_tf.adaptation.quick import SiteFit, fit_site
 from dldp_tf.adaptation.recordings import Recordings
 from dldp_tf.export.features import int8_features
 from dldp_tf.models.backbones import split_baseline, stages_of
+from dldp_tf.site.alignment import AffineMap
+from dldp_tf.site.quick import SiteFit, fit_site
 from dldp_tf.training.pool import Crops
 from dldp_tf.training.refit import set_head
 from dldp_tf.training.run import Stage

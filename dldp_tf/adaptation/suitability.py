@@ -3,11 +3,11 @@
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from dldp_tf.adaptation.quick import SiteFit
 from dldp_tf.adaptation.recordings import Recordings
 from dldp_tf.errors import InputError
 from dldp_tf.runtime.embeddings import similarity
 from dldp_tf.runtime.model import Model
+from dldp_tf.site.quick import SiteFit
 
 _FEWEST_TRACKLETS = 20
 _FEWEST_PEOPLE = {"quick": 5, "deep": 50}

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dldp_tf.adaptation.vgfl import Vgfl
 from dldp_tf.classic.tracklets import Tracklets, runs_of
 from dldp_tf.data.pictures import Picture
 from dldp_tf.errors import InputError
 from dldp_tf.runtime.embeddings import Embeddings, unit_length
 from dldp_tf.runtime.model import Model
+from dldp_tf.vgfl.learner import Vgfl
 
 
 def vgfl_file(model: Model) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from dldp_tf.data.pictures import Picture, read_picture
-from dldp_tf.footage.tracks import encode_crop
 from dldp_tf.progress import progress
+from dldp_tf.tracking.tracks import encode_crop
 from dldp_tf.training.pool import Crops
 
 

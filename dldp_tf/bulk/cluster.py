@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from dldp_tf.errors import InputError
+from dldp_tf.ingest.forecast import Forecast
 from dldp_tf.progress import progress
-from dldp_tf.retrieval.forecast import Forecast
 from dldp_tf.settings import Settings, setting
 from dldp_tf.storage import read_json, write_json
 

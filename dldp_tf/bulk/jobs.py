@@ -11,18 +11,18 @@ import numpy as np
 
 from dldp_tf.bulk.cluster import ClusterSettings, Shard, finished_shards
 from dldp_tf.data.folders import picture_names
+from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.errors import InputError
-from dldp_tf.footage.detection import DetectorSettings
-from dldp_tf.footage.video_settings import VideoSettings
-from dldp_tf.retrieval.adding import Added, add_sources, plan_adding
-from dldp_tf.retrieval.index import Index
-from dldp_tf.retrieval.inputs import stamp
-from dldp_tf.retrieval.own_model import kept_model
-from dldp_tf.retrieval.reading import Reader
-from dldp_tf.retrieval.records import KINDS, Batch, Source
-from dldp_tf.retrieval.writer import SHARDS_FOLDER, writing
+from dldp_tf.index.adding import Added, add_sources, plan_adding
+from dldp_tf.index.own_model import kept_model
+from dldp_tf.index.writer import SHARDS_FOLDER, writing
+from dldp_tf.ingest.inputs import stamp
+from dldp_tf.ingest.reading import Reader
+from dldp_tf.ingest.records import KINDS, Batch, Source
 from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.runtime.model import Model
+from dldp_tf.search.index import Index
+from dldp_tf.video.settings import VideoSettings
 
 
 def bulk_embed(model: Model, images: Path, output: Path, settings: ClusterSettings) -> Embeddings:

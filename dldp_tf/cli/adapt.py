@@ -7,11 +7,11 @@ from pathlib import Path
 from dldp_tf.adaptation.settings import AdaptSettings
 from dldp_tf.cli.command import run
 from dldp_tf.cli.options import ModelOption
-from dldp_tf.footage.detection import DetectorSettings
-from dldp_tf.footage.video_settings import VideoSettings
+from dldp_tf.detection.loading import DetectorSettings
+from dldp_tf.ingest.inputs import InputSettings
 from dldp_tf.quiet import start_tensorflow
-from dldp_tf.retrieval.inputs import InputSettings
 from dldp_tf.settings import setting
+from dldp_tf.video.settings import VideoSettings
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class Options(ModelOption):
 def main(
     options: Options, settings: AdaptSettings, kinds: InputSettings, detection: DetectorSettings, video: VideoSettings
 ) -> None:
-    from dldp_tf.adaptation.cameras import camera_dataset, named_dataset
-    from dldp_tf.retrieval.reading import Reader
+    from dldp_tf.ingest.cameras import camera_dataset, named_dataset
+    from dldp_tf.ingest.reading import Reader
     from dldp_tf.runtime.model import load
 
     model = load(options.model)

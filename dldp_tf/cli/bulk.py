@@ -10,11 +10,11 @@ from pathlib import Path
 from dldp_tf.bulk.cluster import ClusterSettings
 from dldp_tf.cli.command import run
 from dldp_tf.cli.options import ModelOption
+from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.errors import InputError, require_extra
-from dldp_tf.footage.detection import DetectorSettings
-from dldp_tf.footage.video_settings import VideoSettings
-from dldp_tf.retrieval.inputs import InputSettings, Labels, list_sources, real_path
+from dldp_tf.ingest.inputs import InputSettings, Labels, list_sources, real_path
 from dldp_tf.settings import setting
+from dldp_tf.video.settings import VideoSettings
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,8 @@ def main(
 ) -> int:
     require_extra("bulk", "apache_beam", "distributed")
     from dldp_tf.bulk.jobs import bulk_embed, bulk_index
-    from dldp_tf.retrieval.own_model import model_for
-    from dldp_tf.retrieval.reading import Reader
+    from dldp_tf.index.own_model import model_for
+    from dldp_tf.ingest.reading import Reader
     from dldp_tf.runtime.model import Model
 
     model = Model(model_for(options.index, options.model))

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dldp_tf.cli.command import run
+from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.errors import InputError
-from dldp_tf.evaluation.classic_settings import MethodSettings
+from dldp_tf.evaluation.methods.settings import MethodSettings
 from dldp_tf.evaluation.search_settings import SceneSettings
-from dldp_tf.footage.detection import DetectorSettings
 from dldp_tf.quiet import start_tensorflow
-from dldp_tf.retrieval.reranking import RerankSettings
+from dldp_tf.search.reranking import RerankSettings
 from dldp_tf.settings import Settings, setting
 from dldp_tf.storage import write_text
 

@@ -24,7 +24,7 @@ def main(options: Options) -> None:
         raise InputError("give --workdir or --model, not both.")
     start_tensorflow()
     from dldp_tf.export.folder import publish
-    from dldp_tf.export.runs import export_run
+    from dldp_tf.training.exporting import export_run
     from dldp_tf.training.run import Run
 
     if options.workdir:

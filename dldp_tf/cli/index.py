@@ -9,11 +9,11 @@ from pathlib import Path
 
 from dldp_tf.cli.command import run
 from dldp_tf.cli.options import ModelOption
+from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.errors import InputError
-from dldp_tf.footage.detection import DetectorSettings
-from dldp_tf.footage.video_settings import VideoSettings
-from dldp_tf.retrieval.inputs import InputSettings, Labels
+from dldp_tf.ingest.inputs import InputSettings, Labels
 from dldp_tf.settings import setting
+from dldp_tf.video.settings import VideoSettings
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Options(ModelOption):
 def main(
     options: Options, kinds: InputSettings, labels: Labels, detection: DetectorSettings, video: VideoSettings
 ) -> int:
-    from dldp_tf.retrieval.index import Index
+    from dldp_tf.search.index import Index
 
     index = Index(options.index, options.model)
     if options.remove:

@@ -7,17 +7,17 @@ from pathlib import Path
 
 from dldp_tf.cli.command import run
 from dldp_tf.cli.options import ModelOption
+from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.errors import InputError
-from dldp_tf.footage.detection import DetectorSettings
-from dldp_tf.footage.video_settings import VideoSettings
-from dldp_tf.retrieval.filters import Filters
-from dldp_tf.retrieval.inputs import InputSettings
-from dldp_tf.retrieval.own_model import model_for
-from dldp_tf.retrieval.reading import Reader
-from dldp_tf.retrieval.report import write_search_report
-from dldp_tf.retrieval.search import SearchSettings, search
+from dldp_tf.index.filters import Filters
+from dldp_tf.index.own_model import model_for
+from dldp_tf.ingest.inputs import InputSettings
+from dldp_tf.ingest.reading import Reader
 from dldp_tf.runtime.model import Model
+from dldp_tf.search.report import write_search_report
+from dldp_tf.search.searching import SearchSettings, search
 from dldp_tf.settings import setting
+from dldp_tf.video.settings import VideoSettings
 
 
 @dataclass(frozen=True)

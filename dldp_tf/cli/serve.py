@@ -5,8 +5,8 @@ import sys
 
 from dldp_tf.cli.command import run
 from dldp_tf.cli.options import ModelOption
+from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.errors import require_extra
-from dldp_tf.footage.detection import DetectorSettings
 from dldp_tf.serving.settings import ServerSettings
 
 

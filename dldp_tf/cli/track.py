@@ -6,9 +6,9 @@ from pathlib import Path
 
 from dldp_tf.cli.command import INTERRUPTED, run
 from dldp_tf.cli.options import ModelOption
-from dldp_tf.footage.detection import DetectorSettings
-from dldp_tf.footage.video_settings import VideoSettings
+from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.settings import setting
+from dldp_tf.video.settings import VideoSettings
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,8 @@ class Options(ModelOption):
 
 
 def main(options: Options, detection: DetectorSettings, settings: VideoSettings) -> int:
-    from dldp_tf.footage.track_files import TABLE_FILE
-    from dldp_tf.footage.tracking import track_video
+    from dldp_tf.ingest.track_files import TABLE_FILE
+    from dldp_tf.ingest.tracking import track_video
     from dldp_tf.runtime.model import load
 
     model = load(options.model)

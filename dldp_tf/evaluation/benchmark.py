@@ -13,10 +13,10 @@ from dldp_tf.evaluation.protocols import Trial, first_frames, trials
 from dldp_tf.evaluation.results import Evaluation, Example, Match, best_matches, example_queries
 from dldp_tf.evaluation.scorers import ExpertScores, Scorer, model_scorer, stored_scorer
 from dldp_tf.metrics.ranking import Judge, RankingScores, ScoreRows, require_matches, score_ranking
-from dldp_tf.retrieval.reranking import RerankSettings
 from dldp_tf.runtime.card import ModelCard
 from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.runtime.model import Model
+from dldp_tf.search.reranking import RerankSettings
 
 _PLAIN = RerankSettings()
 

@@ -7,16 +7,16 @@ from pathlib import Path
 from dldp_tf.data.dataset import Dataset
 from dldp_tf.data.overlaps import refuse_overlap
 from dldp_tf.data.trials import protocol_of
+from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.errors import InputError
 from dldp_tf.evaluation.benchmark import checked_trials, evaluate, evaluate_embeddings, run_trials
-from dldp_tf.evaluation.classic_settings import MethodSettings
+from dldp_tf.evaluation.methods.settings import MethodSettings
 from dldp_tf.evaluation.person_search import SceneBenchmark
 from dldp_tf.evaluation.results import Evaluation
 from dldp_tf.evaluation.search_settings import SceneSettings
-from dldp_tf.footage.detection import DetectorSettings
-from dldp_tf.retrieval.reranking import RerankSettings
 from dldp_tf.runtime.card import BUNDLED_MODELS, CARD_FILE, ModelCard, find_model
 from dldp_tf.runtime.model import Model, load
+from dldp_tf.search.reranking import RerankSettings
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Comparison:
         return SceneBenchmark(dataset, self.scenes, self.detector)
 
     def _by_method(self, name: str, model: Model | None, dataset: Dataset) -> Evaluation:
-        from dldp_tf.evaluation.classic import Matcher  # Slow to import.
+        from dldp_tf.evaluation.methods.scorer import Matcher  # Slow to import.
 
         splits = checked_trials(dataset, model.card if model else None, self.reranking, self.tracklets)
         matcher = Matcher(self.method, model)

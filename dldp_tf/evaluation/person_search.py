@@ -14,18 +14,18 @@ from dldp_tf.data.overlaps import refuse_overlap
 from dldp_tf.data.pictures import read_picture
 from dldp_tf.data.readers import cuhk_sysu, prw
 from dldp_tf.data.trials import protocol_of
+from dldp_tf.detection.loading import Detections, DetectorSettings, load_detector
 from dldp_tf.errors import InputError
 from dldp_tf.evaluation import search_protocols as protocols
 from dldp_tf.evaluation.results import Evaluation, Example, Match, best_matches, example_queries
 from dldp_tf.evaluation.scorers import ExpertScores
 from dldp_tf.evaluation.search_protocols import Found, LabelledSearch, ListedSearch, Verdicts, crop_of
 from dldp_tf.evaluation.search_settings import PROTOCOLS, SceneSettings
-from dldp_tf.footage.detection import Detections, DetectorSettings, load_detector
 from dldp_tf.metrics.ranking import RankingScores, checked_rows, score_query
 from dldp_tf.progress import progress
-from dldp_tf.retrieval.reranking import RerankSettings
 from dldp_tf.runtime.interpreters import usable_cores
 from dldp_tf.runtime.model import Model
+from dldp_tf.search.reranking import RerankSettings
 
 _PLAIN = RerankSettings()
 

@@ -12,7 +12,7 @@ from dldp_tf.data.dataset import Sample
 from dldp_tf.data.pictures import Picture
 from dldp_tf.metrics import verification
 from dldp_tf.metrics.ranking import RANKS, RankingScores
-from dldp_tf.retrieval.threshold import cutoff
+from dldp_tf.site.threshold import cutoff
 
 MEASURES = {"map": "mAP", **{f"rank{rank}": f"rank-{rank}" for rank in RANKS}}
 _ROC_POINTS = (1, 5, 10, 50)  # false alarms, in percent

@@ -11,9 +11,9 @@ from dldp_tf.data.pictures import StoredPicture
 from dldp_tf.evaluation.protocols import Tracklet, Trial
 from dldp_tf.evaluation.stored import stored_rows
 from dldp_tf.metrics.ranking import ScoreRows
-from dldp_tf.retrieval.reranking import QueryRows, RerankSettings, expert_scorer
 from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.runtime.model import Model
+from dldp_tf.search.reranking import QueryRows, RerankSettings, expert_scorer
 
 Crop = Path | StoredPicture
 Scorer = Callable[[Trial], ScoreRows]

@@ -11,7 +11,7 @@ import numpy as np
 from dldp_tf.data.dataset import Sample
 from dldp_tf.data.readers import prw
 from dldp_tf.data.scenes import SceneCrop
-from dldp_tf.footage.boxes import Detections, iou
+from dldp_tf.detection.boxes import Detections, iou
 
 PRW_DEPTH = 1000  # the original protocol ignores hits past this rank
 _BACKGROUND, _JUNK = -1, -2

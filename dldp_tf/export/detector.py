@@ -1,10 +1,10 @@
-"""Converts DETR to LiteRT. `footage.detr` runs this once, as a process: WEIGHTS PRECISION FOLDER."""
+"""Converts DETR to LiteRT. `detection.detr` runs this once, as a process: WEIGHTS PRECISION FOLDER."""
 
 import sys
 from pathlib import Path
 
+from dldp_tf.detection.detr import BACKBONE_FILE, HUB_NAME, TRANSFORMER_FILE
 from dldp_tf.errors import InputError
-from dldp_tf.footage.detr import BACKBONE_FILE, HUB_NAME, TRANSFORMER_FILE
 from dldp_tf.quiet import start_tensorflow
 from dldp_tf.storage import atomic
 

@@ -36,7 +36,7 @@ class ModelCard:
     recipe: dict[str, Any] = dataclasses.field(default_factory=dict)
     sources: list[dict[str, Any]] = dataclasses.field(default_factory=list)  # what it learned from
     scores: dict[str, Any] = dataclasses.field(default_factory=dict)
-    threshold: dict[str, Any] | None = None  # see retrieval/threshold.py
+    threshold: dict[str, Any] | None = None  # see site/threshold.py
     terms: str = ""
     weak_spots: list[str] = dataclasses.field(default_factory=list)
 

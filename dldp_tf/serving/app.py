@@ -14,9 +14,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.errors import InputError
-from dldp_tf.footage.detection import DetectorSettings
-from dldp_tf.retrieval.segments import UnreadableIndexError
+from dldp_tf.index.segments import UnreadableIndexError
 from dldp_tf.serving.batching import Batcher
 from dldp_tf.serving.deployment import Deployment
 from dldp_tf.serving.guard import Guard, error_reply

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dldp_tf.errors import InputError
-from dldp_tf.retrieval.index import Index
-from dldp_tf.retrieval.own_model import kept_model, model_for, require_model
+from dldp_tf.index.own_model import kept_model, model_for, require_model
 from dldp_tf.runtime.card import CARD_FILE, LITERT_FILE, SAVED_MODEL_FOLDER, ModelCard
 from dldp_tf.runtime.model import Model
+from dldp_tf.search.index import Index
 from dldp_tf.serving.metrics import Metrics
 
 _log = logging.getLogger(__name__)

@@ -11,14 +11,14 @@ from starlette.exceptions import HTTPException
 
 from dldp_tf import reports
 from dldp_tf.data.pictures import Picture, read_picture
+from dldp_tf.detection.loading import Detector, DetectorSettings, load_detector
 from dldp_tf.errors import InputError
-from dldp_tf.footage.detection import Detector, DetectorSettings, load_detector
-from dldp_tf.retrieval.frames import framed
-from dldp_tf.retrieval.index import Index
-from dldp_tf.retrieval.own_model import OtherModelError
-from dldp_tf.retrieval.ranking import cut_query
-from dldp_tf.retrieval.records import Appearance, Match, printable
-from dldp_tf.retrieval.segments import UnreadableIndexError
+from dldp_tf.index.own_model import OtherModelError
+from dldp_tf.index.segments import UnreadableIndexError
+from dldp_tf.ingest.records import Appearance, Match, printable
+from dldp_tf.search.frames import framed
+from dldp_tf.search.index import Index
+from dldp_tf.search.ranking import cut_query
 from dldp_tf.serving import uploads
 from dldp_tf.serving.batching import Batcher
 from dldp_tf.serving.deployment import Deployment, Served
@@ -114,12 +114,12 @@ def search_routes(
     @router.get("/index")
     def describe_index() -> dict[str, Any]:
         """What there is to search and to filter by."""
-        with _index_of(deployment.current).snapshot() as catalogue:
+        with _index_of(deployment.current).snapshot() as database:
             return {
-                "model_id": catalogue.state().model_id,
-                "appearances": catalogue.count(),
-                "cameras": catalogue.cameras(),
-                "has_clocks": catalogue.has_clocks(),
+                "model_id": database.state().model_id,
+                "appearances": database.count(),
+                "cameras": database.cameras(),
+                "has_clocks": database.has_clocks(),
             }
 
     @router.get("/matches/{id}/frame", response_class=Response)
@@ -141,8 +141,8 @@ def _index_of(served: Served) -> Index:
 
 
 def _appearance(index: Index, id: str) -> Appearance:
-    with index.snapshot() as catalogue:
-        if seen := catalogue.appearance_by_key(id):
+    with index.snapshot() as database:
+        if seen := database.appearance_by_key(id):
             return seen
     raise HTTPException(404, "That match is no longer in the index; search again.")
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from dldp_tf.errors import InputError
-from dldp_tf.export.runs import export_run
 from dldp_tf.models.losses import find_losses
 from dldp_tf.training.baseline import baseline_record, checked_network, train_baseline
 from dldp_tf.training.devices import find_strategy
 from dldp_tf.training.discovery import check_domain_count, discover_domains, discovery_flags
 from dldp_tf.training.experts import expert_flags, train_experts
+from dldp_tf.training.exporting import export_run
 from dldp_tf.training.pool import Pool, load_pool
 from dldp_tf.training.run import Run
 from dldp_tf.training.settings import Recipe

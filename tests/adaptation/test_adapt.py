@@ -6,25 +6,25 @@ import pytest
 
 import dldp_tf
 from dldp_tf.adaptation import deep
-from dldp_tf.adaptation.alignment import AffineMap, camera_alignment
-from dldp_tf.adaptation.cameras import camera_dataset
 from dldp_tf.adaptation.heads import head_map
-from dldp_tf.adaptation.made_up import made_up_tracklets
-from dldp_tf.adaptation.quick import fit_site
 from dldp_tf.adaptation.recordings import Recordings
 from dldp_tf.adaptation.tracklet_model import TrackletModel
 from dldp_tf.classic.tracklets import group_means
 from dldp_tf.cli.main import main
 from dldp_tf.data.rendered import render_dataset
-from dldp_tf.data.rendered_scenes import render_video
+from dldp_tf.data.rendered.scenes import render_video
 from dldp_tf.data.tables import read_table, write_table
-from dldp_tf.footage.detection import DetectorSettings
+from dldp_tf.detection.loading import DetectorSettings
+from dldp_tf.ingest.cameras import camera_dataset
+from dldp_tf.ingest.inputs import InputSettings
+from dldp_tf.ingest.reading import Reader
 from dldp_tf.models.backbones import stages_of
 from dldp_tf.models.losses import Predictions
 from dldp_tf.models.weights import load_model
-from dldp_tf.retrieval.inputs import InputSettings
-from dldp_tf.retrieval.reading import Reader
+from dldp_tf.site.alignment import AffineMap, camera_alignment
+from dldp_tf.site.quick import fit_site
 from tests.commands import as_arguments
+from tests.made_up import made_up_tracklets
 
 
 @pytest.fixture(scope="module")

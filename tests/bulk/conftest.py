@@ -1,1 +1,1 @@
-from tests.retrieval.fixtures import *  # noqa: F403
+from tests.galleries import *  # noqa: F403

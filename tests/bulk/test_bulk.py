@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from dldp_tf import Embeddings, Index
-from dldp_tf.retrieval import writer
-from tests.retrieval.fixtures import pictures_in
+from dldp_tf.index import writer
+from tests.galleries import pictures_in
 
 distributed = pytest.importorskip("distributed")
 pytest.importorskip("apache_beam")
@@ -60,7 +60,7 @@ def test_a_stopped_job_goes_on_and_takes_in_changes(dldp, model, own_crops, tmp_
     store = writer.Writer.store
 
     def stop_at_the_second_merge(self, batch):
-        if self.folder == flags["index"] and self.catalogue.count():
+        if self.folder == flags["index"] and self.database.count():
             raise KeyboardInterrupt
         store(self, batch)
 

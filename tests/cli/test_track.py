@@ -4,9 +4,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from dldp_tf.data.rendered_scenes import render_video
+from dldp_tf.data.rendered.scenes import render_video
 from dldp_tf.data.tables import read_table
-from dldp_tf.footage.track_files import write_mot
+from dldp_tf.ingest.track_files import write_mot
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 
 from dldp_tf.data.rendered import render_dataset
-from dldp_tf.data.rendered_scenes import street_frames
+from dldp_tf.data.rendered.scenes import street_frames
 from dldp_tf.data.tables import read_table
 
 

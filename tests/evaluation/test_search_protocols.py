@@ -5,8 +5,8 @@ import pytest
 
 from dldp_tf.data.dataset import Sample
 from dldp_tf.data.scenes import SceneCrop
+from dldp_tf.detection.boxes import Detections
 from dldp_tf.evaluation.search_protocols import Found, ListedSearch, prw_later, prw_original
-from dldp_tf.footage.boxes import Detections
 from dldp_tf.metrics.ranking import score_query
 
 BOX = (0, 0, 100, 200)

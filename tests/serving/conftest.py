@@ -4,10 +4,10 @@ import threading
 import httpx
 import pytest
 
-from dldp_tf.footage.detection import DetectorSettings
+from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.serving.app import Server
 from dldp_tf.serving.settings import TOKEN_VARIABLE, ServerSettings
-from tests.retrieval.fixtures import *  # noqa: F403
+from tests.galleries import *  # noqa: F403
 
 
 @contextlib.contextmanager

@@ -9,11 +9,11 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from dldp_tf import Index
-from dldp_tf.footage.boxes import Detections
-from dldp_tf.footage.detection import Detector, DetectorSettings
-from dldp_tf.retrieval.ranking import cut_query
+from dldp_tf.detection.boxes import Detections
+from dldp_tf.detection.loading import Detector, DetectorSettings
+from dldp_tf.search.ranking import cut_query
 from dldp_tf.serving import search_routes
-from tests.retrieval.fixtures import model_like, pictures_in, threshold_at
+from tests.galleries import model_like, pictures_in, threshold_at
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 MARKUP_NAME = "=1+1<img src=x onerror=alert(1)>.jpg"

@@ -16,7 +16,7 @@ from dldp_tf.serving import guard
 from dldp_tf.serving.batching import Batcher
 from dldp_tf.serving.metrics import Metrics
 from dldp_tf.serving.settings import TOKEN_VARIABLE, ServerSettings
-from tests.retrieval.fixtures import pictures_in, wait_for
+from tests.galleries import pictures_in, wait_for
 
 MODEL = "/v1/models/dldp"
 PREDICT = f"{MODEL}:predict"

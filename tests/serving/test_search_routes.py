@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 from dldp_tf import Index, InputError
-from dldp_tf.footage.detection import DetectorSettings
+from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.serving import app
-from tests.retrieval.fixtures import model_like, pictures_in, wait_for
+from tests.galleries import model_like, pictures_in, wait_for
 from tests.serving.test_protocol import MODEL, PREDICT, b64
 
 

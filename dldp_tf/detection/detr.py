@@ -1,0 +1,111 @@
+"""The default detector: DETR, converted to LiteRT on first use and kept in the user's cache."""
+
+import contextlib
+import functools
+import hashlib
+import logging
+import math
+import os
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from dldp_tf.detection.boxes import Detections
+from dldp_tf.detection.detector import LEAST_SCORE, Detector
+from dldp_tf.detection.helper_process import HelperProcess
+from dldp_tf.errors import InputError
+from dldp_tf.runtime.interpreters import Interpreters
+
+HUB_NAME = "facebook/detr-resnet-50"
+BACKBONE_FILE = "backbone.tflite"
+TRANSFORMER_FILE = "transformer.tflite"
+
+_CONVERSION = 1  # raise it when the converted files change, so that old ones are not used
+_CELL = 32  # pixels to a token
+_LONGEST_SHAPE = 2  # a picture's long side is seen at no more than this many times `size`
+
+log = logging.getLogger(__name__)
+
+
+class Detr(Detector):
+    min_score = 0.8
+
+    def __init__(self, weights_folder: Path | None, size: int, precision: str) -> None:
+        self._size = size
+        folder = converted_folder(weights_folder, precision)
+        try:
+            self._backbone = _AnySizeInterpreters(folder / BACKBONE_FILE)
+            self._transformer = _AnySizeInterpreters(folder / TRANSFORMER_FILE)
+        except (InputError, FileNotFoundError) as error:
+            raise InputError(f"the detector in {folder} is damaged; delete that folder and run again.") from error
+
+    def resize(self, pixels: np.ndarray) -> np.ndarray:
+        """The picture as the network sees it."""
+        shape = pixels.shape[:2]
+        scale = self._size * min(1 / min(shape), _LONGEST_SHAPE / max(shape))
+        height, width = (_CELL * max(1, round(side * scale / _CELL)) for side in shape)
+        return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR))
+
+    def queries(self, resized: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each query's probability of being a person, and its box as centre and size in shares of the picture."""
+        features = self._backbone(resized[None].astype(np.float32))["features"][0]
+        tokens = np.concatenate([features, position_codes(*features.shape)], axis=-1)
+        outputs = self._transformer(tokens.reshape(1, -1, tokens.shape[-1]))
+        return outputs["scores"], outputs["boxes"]
+
+    def _find(self, pixels: np.ndarray, place: str | int) -> Detections:
+        scores, boxes = self.queries(self.resize(pixels))
+        boxes[:, :2] -= boxes[:, 2:] / 2
+        found = Detections(boxes * np.tile(pixels.shape[1::-1], 2), scores.astype(float))
+        return found[found.scores >= min(LEAST_SCORE, self.min_score)].without_duplicates(0.6)
+
+
+@functools.lru_cache(maxsize=8)
+def position_codes(rows: int, columns: int, channels: int) -> np.ndarray:
+    """DETR's sine code [rows, columns, channels]: half of the channels for the row, then half for the column."""
+    half = channels // 2
+
+    def code(count: int) -> np.ndarray:
+        angles = np.outer(np.arange(1, count + 1) * math.tau / (count + 1e-6), 1e4 ** -(np.arange(0, half, 2) / half))
+        return np.stack([np.sin(angles), np.cos(angles)], axis=-1).reshape(count, half)
+
+    return np.concatenate(np.broadcast_arrays(code(rows)[:, None], code(columns)[None]), axis=-1, dtype=np.float32)
+
+
+def converted_folder(weights_folder: Path | None, precision: str) -> Path:
+    """The cached LiteRT files for these weights, made now if need be."""
+    source, label = HUB_NAME, "resnet-50"
+    if weights_folder:
+        source = str(weights_folder.resolve())
+        with (weights_folder / "model.safetensors").open("rb") as file:
+            label = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    cache = os.environ.get("DLDP_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "dldp-tf")
+    folder = Path(cache).expanduser().absolute() / f"detr-{label}-{precision}-v{_CONVERSION}"
+    if not folder.is_dir():
+        import filelock
+
+        try:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            held = filelock.FileLock(folder.parent / ".lock").acquire()
+        except OSError as error:
+            raise InputError(
+                f"cannot write to {folder.parent} ({error.strerror}); set DLDP_CACHE to another folder."
+            ) from error
+        with held:
+            if not folder.is_dir():
+                log.info(f"Preparing the detector from {source}. This happens once and takes about a minute.")
+                with contextlib.closing(HelperProcess("dldp_tf.export.detector", source, precision, folder)) as helper:
+                    helper.wait()
+    return folder
+
+
+class _AnySizeInterpreters(Interpreters):
+    def __call__(self, inputs: np.ndarray) -> dict[str, np.ndarray]:
+        with self._borrow() as interpreter:
+            # Both calls return at once while the size stays the same.
+            interpreter.resize_tensor_input(self._input, inputs.shape)
+            interpreter.allocate_tensors()
+            interpreter.set_tensor(self._input, inputs)
+            interpreter.invoke()
+            return {name: interpreter.get_tensor(index) for name, index in self._outputs.items()}

@@ -1,0 +1,1 @@
+"""What an index stores: its database and segments, and their only writer."""

@@ -1,0 +1,1 @@
+"""Any input to appearances with crops and embeddings."""

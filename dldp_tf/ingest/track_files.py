@@ -1,0 +1,77 @@
+"""Appearances as files: MOTChallenge text, and crops with a table for `adapt`."""
+
+import contextlib
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from dldp_tf.data.dataset import Sample
+from dldp_tf.data.tables import read_table, write_table
+from dldp_tf.errors import InputError
+from dldp_tf.storage import atomic, exclusive
+from dldp_tf.tracking.appearances import Appearance
+
+TABLE_FILE = "tracklets.csv"
+
+_FRAMES_AT_ONCE = 10_000  # bounds the memory that boxes for every frame take
+
+
+def sightings(appearance: Appearance) -> np.ndarray:
+    """Rows of frame, track, box and score, without the crops."""
+    tracks = np.full(len(appearance.frames), appearance.track)
+    return np.column_stack([appearance.frames, tracks, appearance.boxes, appearance.scores])
+
+
+def write_mot(file: TextIO, tracks: Sequence[np.ndarray]) -> None:
+    """Writes `sightings` in the order of frames. Frames between two sightings get a box on the line between them."""
+    spans = np.array([track[[0, -1], 0] for track in tracks], int).reshape(-1, 2)
+    for start in range(1, spans.max(initial=0) + 1, _FRAMES_AT_ONCE):
+        end = start + _FRAMES_AT_ONCE
+        parts = [np.empty((0, 7))]
+        for index in np.flatnonzero((spans[:, 0] < end) & (spans[:, 1] >= start)).tolist():
+            frames = np.arange(max(start, spans[index, 0]), min(end, spans[index, 1] + 1))
+            track = tracks[index]
+            parts.append(np.column_stack([frames, *(np.interp(frames, track[:, 0], column) for column in track.T[1:])]))
+        rows = np.vstack(parts)
+        rows[:, 2:4] += 1  # MOTChallenge counts pixels from 1
+        np.savetxt(file, rows[np.lexsort((rows[:, 1], rows[:, 0]))], "%d,%d,%.2f,%.2f,%.2f,%.2f,%.3f,-1,-1,-1")
+
+
+@contextlib.contextmanager
+def tracklet_writer(folder: Path, video: Path, camera: str | None = None) -> Iterator[Callable[[Appearance], None]]:
+    """Yields a function that saves an appearance's crops. If the block finishes, they join `folder`'s table.
+
+    The table gathers many videos. What an earlier run wrote for the same video is replaced.
+    """
+    folder, video = folder.resolve(), video.resolve()
+    if folder.is_relative_to(video):
+        raise InputError(f"{folder} is inside {video}, where crops would pass for frames; choose another folder.")
+    # Recorders reuse file names from camera to camera, so the whole path tells videos apart.
+    stem = re.sub(r"[^A-Za-z0-9]+", "_", video.stem)[:40]
+    name = f"{stem}-{hashlib.sha256(os.fsencode(video)).hexdigest()[:8]}"
+    table, home = folder / TABLE_FILE, folder / name
+    with exclusive(folder):
+        earlier = read_table(table, need_pictures=False).samples if table.exists() else ()
+        samples = [sample for sample in earlier if Path(str(sample.picture)).parent != home]
+        with atomic(home) as draft:
+            draft.mkdir()
+
+            def save(appearance: Appearance) -> None:
+                for crop in sorted(appearance.crops, key=lambda crop: crop.frame):
+                    file_name = f"{appearance.track:05}_{crop.frame:07}.jpg"
+                    (draft / file_name).write_bytes(crop.jpeg)
+                    tracklet = f"{name}-{appearance.track}"
+                    samples.append(Sample(home / file_name, None, camera or name, tracklet=tracklet, frame=crop.frame))
+
+            yield save
+            shutil.rmtree(home, ignore_errors=True)
+        if samples:
+            write_table(table, samples)
+        else:
+            table.unlink(missing_ok=True)

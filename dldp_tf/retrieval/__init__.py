@@ -1,1 +1,0 @@
-"""Index, search, re-ranking and the same-person threshold."""

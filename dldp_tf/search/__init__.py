@@ -1,0 +1,1 @@
+"""Queries, ranking, verdicts, routes and reports."""

@@ -1,0 +1,1 @@
+"""What a site teaches without labels: camera alignment, matching and calibration."""

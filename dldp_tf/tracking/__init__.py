@@ -1,0 +1,1 @@
+"""Joins boxes into tracks."""

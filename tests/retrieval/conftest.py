@@ -1,1 +1,0 @@
-from tests.retrieval.fixtures import *  # noqa: F403

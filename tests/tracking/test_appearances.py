@@ -1,0 +1,114 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from dldp_tf import InputError
+from dldp_tf.data.rendered.scenes import render_video, street_frames
+from dldp_tf.detection.boxes import Detections, iou
+from dldp_tf.detection.detector import Detector
+from dldp_tf.tracking.appearances import VideoSettings, appearance_batches, find_appearances
+from dldp_tf.tracking.looks import spaced
+from dldp_tf.video.decoding import Frame, open_video
+from dldp_tf.video.motion import camera_shift, changed_share
+
+
+class TrueBoxes(Detector):
+    """Stands in for a network, so frames are skipped for it."""
+
+    min_score = 0.5
+
+    def __init__(self, boxes):
+        self.boxes, self.asked = boxes, []
+
+    def _find(self, pixels, place):
+        self.asked.append(place)
+        return Detections.from_rows([[*box, 1] for box in self.boxes[place - 1].values()])
+
+
+def people_in(appearance, truth):
+    people = set()
+    for frame, box in zip(appearance.frames, appearance.boxes, strict=True):
+        true = truth[frame - 1]
+        people.add(list(true)[iou(box[None], np.array(list(true.values()))).argmax()])
+    return people
+
+
+@pytest.fixture(scope="module")
+def street(tmp_path_factory):
+    return render_video(tmp_path_factory.mktemp("street") / "street.mp4", people=3, frames=100)
+
+
+@pytest.mark.parametrize("pan", [0, 120])
+def test_each_person_is_one_appearance(tmp_path, model, pan):
+    street = render_video(tmp_path / "street.mp4", people=4, frames=300, rate=30, pan=pan, size=(640, 272))
+    detector = TrueBoxes(street.boxes)
+    found = list(find_appearances(open_video(street.path), detector, model))
+    assert sorted(tuple(people_in(one, street.boxes)) for one in found) == [(1,), (2,), (3,), (4,)]
+    assert len(detector.asked) < 50
+    for one in found:
+        assert one.times == pytest.approx((one.frames - 1) / 30)
+        assert 3 <= len(one.crops) == len(one.embeddings) <= 8
+        assert one.best.box in street.boxes[one.best.frame - 1].values()
+
+
+def described(appearances):
+    return [(one.track, one.frames.tolist(), one.boxes.tolist(), one.crops) for one in appearances]
+
+
+def test_resuming_gives_exactly_the_rest(street, model):
+    video, detector = open_video(street.path), TrueBoxes(street.boxes)
+    batches = list(appearance_batches(video, detector, model, batch_seconds=0))
+    assert batches[-1].checkpoint is None
+    for stop in (0, len(batches) // 2, len(batches) - 2):
+        detector.asked.clear()
+        resumed = appearance_batches(video, detector, model, resume=batches[stop].checkpoint)
+        rest = [one for batch in batches[stop + 1 :] for one in batch.appearances]
+        assert described(one for batch in resumed for one in batch.appearances) == described(rest)
+        assert min(detector.asked) == batches[stop].frame
+
+    state = json.loads(batches[len(batches) // 2].checkpoint) | {"model_id": "another"}
+    for track in state["tracker"]["tracks"]:
+        track["feature"] = [1.0, 0.0]
+    *_, last = appearance_batches(video, detector, model, resume=json.dumps(state).encode())
+    assert max(one.track for one in last.appearances) == 3
+    with pytest.raises(InputError, match="format version 2"):
+        next(appearance_batches(video, detector, model, resume=json.dumps(state | {"format_version": 2}).encode()))
+
+
+def test_stillness_spares_the_detector_and_keeps_a_person_who_stands(tmp_path, model):
+    walk = list(street_frames(people=1, frames=30, seed=0))
+    scenes = [walk[-1]] * 20 + walk[:8] + [walk[8]] * 40 + walk[9:]
+    noise = np.random.default_rng(0)
+    for number, (scene, _) in enumerate(scenes):
+        grainy = np.asarray(scene) + noise.integers(-5, 6, (270, 480, 1))
+        Image.fromarray(grainy.clip(0, 255).astype(np.uint8)).save(tmp_path / f"{number}.bmp")
+    truth = [boxes for _, boxes in scenes]
+    gated, ungated = TrueBoxes(truth), TrueBoxes(truth)
+    (person,) = find_appearances(open_video(tmp_path, 2), gated, model)
+    assert person.frames.tolist() == list(range(21, 76))
+    assert sorted(gated.asked) == [1, *range(21, 30), *range(69, 77)]
+    list(find_appearances(open_video(tmp_path, 2), ungated, model, VideoSettings(min_motion=0)))
+    assert len(ungated.asked) == len(scenes)
+
+
+@pytest.mark.parametrize(("rate", "stride"), [(1, 1), (5, 1), (7, 2), (25, 6), (60, 15)])
+def test_looks_follow_the_clock(rate, stride):
+    frames = [Frame(number + 1, number / rate, None) for number in range(62)]
+    assert [frame.number for frame in spaced(frames, 0.25)] == sorted({*range(1, 63, stride), 62})
+
+
+def test_a_camera_move_is_told_from_a_person_moving():
+    texture = np.random.default_rng(0).integers(0, 255, (200, 300), np.uint8)
+    shift = camera_shift(texture[20:164, 30:286], texture[27:171, 5:261])
+    assert shift * [256, 144] == pytest.approx([25, -7])
+    before, after = np.full((2, 144, 256), 128, np.uint8)
+    before[60:100, 100:115] = after[60:100, 110:125] = texture[:40, :15]
+    assert camera_shift(before, after).tolist() == [0, 0]
+
+
+def test_a_faint_person_at_night_counts_as_motion():
+    before, after = np.full((2, 144, 256), 20, np.uint8)
+    after[60:72, 100:104] = 28
+    assert changed_share(before, after) > VideoSettings().min_motion
