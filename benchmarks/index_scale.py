@@ -17,7 +17,7 @@ from dldp_tf.cli.command import run
 from dldp_tf.cli.options import ModelOption
 from dldp_tf.data.sources import load_dataset
 from dldp_tf.index.writer import writing
-from dldp_tf.ingest.records import Appearance, Batch, Source
+from dldp_tf.ingest.records import Appearance, Findings, Source
 from dldp_tf.runtime.embeddings import similarity, unit_length
 from dldp_tf.settings import setting
 
@@ -81,7 +81,7 @@ def build(options: Options, model: Model) -> None:
             scores, best = np.take_along_axis(scores, kept, 1), np.take_along_axis(best, kept, 1)
             sources = list(map(source_of, rows.tolist()))
             started = time.process_time()
-            writer.store(Batch(sources, list(map(Appearance, sources)), embeddings))
+            writer.store(Findings(sources, list(map(Appearance, sources)), embeddings))
             storing += time.process_time() - started
     print(f"Storing took {storing:.0f} processor seconds.")
     probes.save(options.workdir / "probes.npz")

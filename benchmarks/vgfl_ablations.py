@@ -13,7 +13,7 @@ from dldp_tf.cli.command import run
 from dldp_tf.cli.options import ModelOption
 from dldp_tf.data.sources import load_dataset
 from dldp_tf.evaluation.benchmark import checked_trials
-from dldp_tf.evaluation.methods.distances import Comparison, Unsupervised
+from dldp_tf.evaluation.methods.distances import TrackletDistance, Unsupervised
 from dldp_tf.evaluation.methods.features import FeatureSource
 from dldp_tf.evaluation.methods.settings import FeatureSettings
 from dldp_tf.evaluation.protocols import Trial
@@ -81,18 +81,18 @@ def ablate(
 
 def _variants(
     train: Tracklets, test: Sequence[Tracklets], settings: FeatureSettings, dictionary_sizes: Sequence[int]
-) -> Iterator[tuple[str, str, Comparison, list[Tracklets]]]:
+) -> Iterator[tuple[str, str, TrackletDistance, list[Tracklets]]]:
     """Each row's table, name and fitted comparison, with the queries and the gallery pooled for it."""
 
-    def rounds(learner: Unsupervised, comparison: Comparison) -> list[tuple[Comparison, list[Tracklets]]]:
+    def rounds(learner: Unsupervised, comparison: TrackletDistance) -> list[tuple[TrackletDistance, list[Tracklets]]]:
         sides = [comparison.pooled_blocks(part for _, part in side.blocks()) for side in test]
         return [(fitted, sides) for fitted in learner.by_round(comparison)]
 
     learner = Unsupervised(train, settings)
     for kind, vgfl in (("raw", None), ("adaptable", learner.vgfl)):
         for pooling in ("mean", "min", "min_distance", "mean_distance"):
-            yield POOLINGS, f"{kind}, {pooling}", *rounds(learner, Comparison(pooling, vgfl))[-1]
-    fused = rounds(learner, Comparison("fusion", learner.vgfl))
+            yield POOLINGS, f"{kind}, {pooling}", *rounds(learner, TrackletDistance(pooling, vgfl))[-1]
+    fused = rounds(learner, TrackletDistance("fusion", learner.vgfl))
     yield POOLINGS, VGFL, *fused[-1]
     for number, variant in enumerate(fused):
         yield ROUNDS, str(number), *variant
@@ -101,15 +101,15 @@ def _variants(
             yield ATOMS, str(atoms), *fused[-1]
         else:
             vgfl = learner.vgfl_with(dataclasses.replace(settings, atoms=atoms))
-            yield ATOMS, str(atoms), *rounds(learner, Comparison("fusion", vgfl))[-1]
+            yield ATOMS, str(atoms), *rounds(learner, TrackletDistance("fusion", vgfl))[-1]
 
     alignment = camera_alignment(train)
     train, *test = (side.with_frames(alignment(side.frames)) for side in (train, *test))
     learner = Unsupervised(train, settings)
-    means = rounds(learner, Comparison())
+    means = rounds(learner, TrackletDistance())
     yield ALIGNED, "alone", *means[0]
     yield ALIGNED, "with DGM", *means[-1]
-    yield ALIGNED, "with VGFL", *rounds(learner, Comparison("fusion", learner.vgfl))[-1]
+    yield ALIGNED, "with VGFL", *rounds(learner, TrackletDistance("fusion", learner.vgfl))[-1]
 
 
 def _cell(scores: np.ndarray) -> str:

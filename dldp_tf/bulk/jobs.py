@@ -18,7 +18,7 @@ from dldp_tf.index.own_model import kept_model
 from dldp_tf.index.writer import SHARDS_FOLDER, writing
 from dldp_tf.ingest.inputs import stamp
 from dldp_tf.ingest.reading import Reader
-from dldp_tf.ingest.records import KINDS, Batch, Source
+from dldp_tf.ingest.records import KINDS, Findings, Source
 from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.runtime.model import Model
 from dldp_tf.search.index import Index
@@ -70,7 +70,7 @@ def bulk_index(folder: Path, sources: Sequence[Source], reader: Reader, settings
                 reader.skip(Path(path), cause)
             part = Index(shard.folder, model)
             if read := [source for source in part.sources() if source.path not in reader.skipped]:
-                batch = Batch(read, *part.contents())
+                batch = Findings(read, *part.contents())
                 writer.store(batch)
                 plan.count(batch)
             shutil.rmtree(shard.folder)

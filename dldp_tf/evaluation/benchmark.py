@@ -10,7 +10,7 @@ import numpy as np
 from dldp_tf.data.dataset import Dataset
 from dldp_tf.data.overlaps import refuse_overlap
 from dldp_tf.evaluation.protocols import Trial, first_frames, trials
-from dldp_tf.evaluation.results import Evaluation, Example, Match, best_matches, example_queries
+from dldp_tf.evaluation.results import Evaluation, Example, RankedPicture, best_matches, example_queries
 from dldp_tf.evaluation.scorers import ExpertScores, Scorer, model_scorer, stored_scorer
 from dldp_tf.metrics.ranking import Judge, RankingScores, ScoreRows, require_matches, score_ranking
 from dldp_tf.runtime.card import ModelCard
@@ -100,6 +100,6 @@ def _rank(trial: Trial, score_rows: ScoreRows) -> tuple[RankingScores, list[Exam
     for number, row in sorted(rows_kept.items()):
         right, junk = judge.right_and_junk(queries[number])
         head = best_matches(row, right, np.concatenate([junk, judge.junk]))
-        matches = [Match(gallery[column].picture, score, verdict) for column, score, verdict in head]
+        matches = [RankedPicture(gallery[column].picture, score, verdict) for column, score, verdict in head]
         examples.append(Example(queries[number].picture, queries[number].person, matches))
     return scores, examples

@@ -17,7 +17,7 @@ from dldp_tf.data.trials import protocol_of
 from dldp_tf.detection.loading import Detections, DetectorSettings, load_detector
 from dldp_tf.errors import InputError
 from dldp_tf.evaluation import search_protocols as protocols
-from dldp_tf.evaluation.results import Evaluation, Example, Match, best_matches, example_queries
+from dldp_tf.evaluation.results import Evaluation, Example, RankedPicture, best_matches, example_queries
 from dldp_tf.evaluation.scorers import ExpertScores
 from dldp_tf.evaluation.search_protocols import Found, LabelledSearch, ListedSearch, Verdicts, crop_of
 from dldp_tf.evaluation.search_settings import PROTOCOLS, SceneSettings
@@ -153,5 +153,5 @@ def _rank(run: _Run, found: Found, scorer: ExpertScores) -> tuple[RankingScores,
 def _example(query: Sample, found: Found, scores: np.ndarray, verdicts: Verdicts) -> Example:
     ranked = np.union1d(verdicts.right, np.flatnonzero(verdicts.times_wrong))
     head = best_matches(scores[ranked], np.searchsorted(ranked, verdicts.right), np.empty(0, int))
-    matches = [Match(found.crop(ranked[column]), score, verdict) for column, score, verdict in head]
+    matches = [RankedPicture(found.crop(ranked[column]), score, verdict) for column, score, verdict in head]
     return Example(query.picture, query.person, matches)

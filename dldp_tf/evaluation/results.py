@@ -21,7 +21,7 @@ _RANKS_SHOWN = 10
 _MATCHES_SHOWN = 16  # junk included
 
 
-class Match(NamedTuple):
+class RankedPicture(NamedTuple):
     picture: Picture
     score: float
     verdict: str  # right, wrong or junk
@@ -30,7 +30,7 @@ class Match(NamedTuple):
 class Example(NamedTuple):
     query: Picture
     person: str | None
-    matches: list[Match]
+    matches: list[RankedPicture]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -15,9 +15,9 @@ from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.runtime.model import Model
 from dldp_tf.search.reranking import QueryRows, RerankSettings, expert_scorer
 
-Crop = Path | StoredPicture
+PictureKey = Path | StoredPicture
 Scorer = Callable[[Trial], ScoreRows]
-Pool = Callable[[Embeddings, np.ndarray], Embeddings]  # frames and tracklet lengths to one row a tracklet
+Pooling = Callable[[Embeddings, np.ndarray], Embeddings]  # frames and tracklet lengths to one row a tracklet
 
 _TRACKLETS_AT_ONCE = 512
 
@@ -81,7 +81,7 @@ def stored_scorer(
     return list(trials), _scorer(stored, row_of, settings, _means)
 
 
-def _tested(trials: Sequence[Trial]) -> dict[Crop, bool]:
+def _tested(trials: Sequence[Trial]) -> dict[PictureKey, bool]:
     """Each tested picture, and whether it is junk in a gallery."""
     gallery = {sample.picture: sample.junk for trial in trials for tracklet in trial.gallery for sample in tracklet}
     return gallery | {sample.picture: False for trial in trials for tracklet in trial.queries for sample in tracklet}
@@ -92,7 +92,7 @@ def _means(frames: Embeddings, lengths: np.ndarray) -> Embeddings:
     return Embeddings.concatenate([frames[start:stop].pooled() for start, stop in bounds])
 
 
-def _scorer(embeddings: Embeddings, row_of: dict[Crop, int], settings: RerankSettings, pool: Pool) -> Scorer:
+def _scorer(embeddings: Embeddings, row_of: dict[PictureKey, int], settings: RerankSettings, pool: Pooling) -> Scorer:
     def rows_of(tracklets: Sequence[Tracklet]) -> np.ndarray:
         return np.array([row_of[sample.picture] for tracklet in tracklets for sample in tracklet])
 

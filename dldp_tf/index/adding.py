@@ -7,7 +7,7 @@ from pathlib import Path
 from dldp_tf.index.writer import Writer
 from dldp_tf.ingest import inputs
 from dldp_tf.ingest.reading import Reader
-from dldp_tf.ingest.records import Batch, Source, skipped_text
+from dldp_tf.ingest.records import Findings, Source, skipped_text
 
 
 @dataclasses.dataclass
@@ -34,7 +34,7 @@ class Plan:
     resumes: dict[Path, bytes] = dataclasses.field(default_factory=dict)
     added: Added = dataclasses.field(default_factory=Added)
 
-    def count(self, stored: Batch) -> None:
+    def count(self, stored: Findings) -> None:
         self.added.appearances += len(stored.appearances)
         if stored.resume is None:
             replaced = sum(source.path in self.replaced for source in stored.sources)

@@ -4,15 +4,8 @@ from dataclasses import dataclass
 from datetime import date, datetime, time
 
 from dldp_tf.errors import InputError
+from dldp_tf.ingest.clocks import parse_clock
 from dldp_tf.settings import Settings, setting
-
-
-def parse_clock(name: str, value: str) -> float:
-    """Seconds since 1970 UTC. A time without an offset is in this machine's time zone."""
-    try:
-        return datetime.fromisoformat(value).timestamp()
-    except (ValueError, OverflowError):
-        raise InputError(f'{name} is "{value}"; expected a date and time such as 2026-05-17T08:30:00.') from None
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from dldp_tf.index.database import Database
 from dldp_tf.index.own_model import kept_model, require_model
 from dldp_tf.index.segments import Segment, SegmentFiles
 from dldp_tf.ingest.inputs import real_path
-from dldp_tf.ingest.records import Batch, is_index
+from dldp_tf.ingest.records import Findings, is_index
 from dldp_tf.progress import progress
 from dldp_tf.runtime.card import LITERT_FILE
 from dldp_tf.runtime.embeddings import unit_length
@@ -67,7 +67,7 @@ class Writer:
                 shutil.copyfile(model.folder / LITERT_FILE, draft / LITERT_FILE)
                 Model(draft)  # refuses weights that are no longer the card's
 
-    def store(self, batch: Batch) -> None:
+    def store(self, batch: Findings) -> None:
         require_model(self.folder, self.database.state().model_id, batch.embeddings.model_id)
         with self.database.transaction(write=True):
             self._drop_staged()

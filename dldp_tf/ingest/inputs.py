@@ -9,7 +9,7 @@ from pathlib import Path
 from dldp_tf.data.folders import EXTENSIONS, picture_names
 from dldp_tf.data.pictures import list_pictures
 from dldp_tf.errors import InputError
-from dldp_tf.index.filters import parse_clock
+from dldp_tf.ingest.clocks import parse_clock
 from dldp_tf.ingest.records import Kind, Source
 from dldp_tf.settings import Settings, setting
 from dldp_tf.video.settings import VIDEO_EXTENSIONS

@@ -14,7 +14,7 @@ from dldp_tf.detection.loading import Detector, DetectorSettings, load_detector
 from dldp_tf.errors import InputError
 from dldp_tf.ingest import inputs
 from dldp_tf.ingest.forecast import Forecast
-from dldp_tf.ingest.records import KINDS, Appearance, Batch, Source, printable
+from dldp_tf.ingest.records import KINDS, Appearance, Findings, Source, printable
 from dldp_tf.progress import progress
 from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.runtime.interpreters import usable_cores
@@ -42,7 +42,7 @@ class Reader:
     def detector(self) -> Detector:
         return load_detector(self.detection)
 
-    def batches(self, sources: Sequence[Source], resumes: Mapping[Path, bytes] | None = None) -> Iterator[Batch]:
+    def batches(self, sources: Sequence[Source], resumes: Mapping[Path, bytes] | None = None) -> Iterator[Findings]:
         """Pictures first, then videos. What cannot be read is named, and listed in `skipped`."""
         crops, scenes, videos = ([s for s in sources if s.kind == kind] for kind in KINDS)
         self.check(sources)
@@ -77,14 +77,14 @@ class Reader:
             return source
         return dataclasses.replace(source, stamp=inputs.stamp(source.path), digest=inputs.digest(source.path))
 
-    def _crops(self, sources: Sequence[Source]) -> Batch:
+    def _crops(self, sources: Sequence[Source]) -> Findings:
         found = [seen for source in sources if (seen := self.attempt(self._crop, source))]
         errors: dict[int, InputError] = {}
         embeddings = self.model.embed([seen.source.path for seen in found], on_error=errors.__setitem__)
         for position, error in errors.items():
             self.skip(found[position].source.path, error)
         found = [seen for position, seen in enumerate(found) if position not in errors]
-        return Batch([seen.source for seen in found], found, embeddings)
+        return Findings([seen.source for seen in found], found, embeddings)
 
     def _crop(self, source: Source) -> Appearance:
         if not self.for_index:
@@ -93,11 +93,11 @@ class Reader:
         small = path.stat().st_size <= _LARGEST_KEPT_FILE
         return Appearance(source, crops=(path.read_bytes() if small else encode_crop(read_picture(path)),))
 
-    def _scenes(self, sources: Sequence[Source]) -> Batch:
+    def _scenes(self, sources: Sequence[Source]) -> Findings:
         with ThreadPoolExecutor(usable_cores()) as workers:
             scenes = [scene for scene in workers.map(functools.partial(self.attempt, self._scene), sources) if scene]
         found = [seen for _, people in scenes for seen in people]
-        return Batch([source for source, _ in scenes], found, self.model.embed([seen.crop for seen in found]))
+        return Findings([source for source, _ in scenes], found, self.model.embed([seen.crop for seen in found]))
 
     def _scene(self, source: Source) -> tuple[Source, list[Appearance]]:
         source = self._fingerprinted(source)
@@ -105,7 +105,7 @@ class Reader:
         boxes = self.detector.detect(pixels, str(source.path)).boxes.tolist()
         return source, [Appearance(source, tuple(box), crops=(encode_crop(cut_out(pixels, box)),)) for box in boxes]
 
-    def _videos(self, sources: Sequence[Source], resumes: Mapping[Path, bytes]) -> Iterator[Batch]:
+    def _videos(self, sources: Sequence[Source], resumes: Mapping[Path, bytes]) -> Iterator[Findings]:
         # A search of crops waits for none of this.
         from dldp_tf.tracking.appearances import appearance_batches
         from dldp_tf.video.decoding import open_video
@@ -138,14 +138,14 @@ class Reader:
                     ]
                     pooled = [track.embeddings.pooled() for track in stretch.appearances]
                     embeddings = Embeddings.concatenate(pooled) if pooled else self.model.embed([])
-                    yield Batch([source], found, embeddings, bool(resume or number), stretch.checkpoint)
+                    yield Findings([source], found, embeddings, bool(resume or number), stretch.checkpoint)
                     forecast.reached(finished_frames + stretch.frame, resumed=bool(resume and not number))
             except (InputError, OSError) as error:
                 self.skip(source.path, error)
             finished_frames += video.frame_count or 0
 
 
-def _in_batches(read: Callable[[Sequence[Source]], Batch], sources: Sequence[Source]) -> Iterator[Batch]:
+def _in_batches(read: Callable[[Sequence[Source]], Findings], sources: Sequence[Source]) -> Iterator[Findings]:
     size, unit = _BATCH_SIZES[sources[0].kind], f"{sources[0].kind}s"
     forecast = Forecast(unit, len(sources))
     with progress(label="reading", unit=unit, total=len(sources)) as bar:

@@ -50,7 +50,7 @@ class Appearance:
 
 
 @dataclass(frozen=True)
-class Batch:
+class Findings:
     """What was found in some pictures, or in a stretch of one video. An index stores it whole or not at all."""
 
     sources: list[Source]

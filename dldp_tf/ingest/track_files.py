@@ -15,14 +15,14 @@ from dldp_tf.data.dataset import Sample
 from dldp_tf.data.tables import read_table, write_table
 from dldp_tf.errors import InputError
 from dldp_tf.storage import atomic, exclusive
-from dldp_tf.tracking.appearances import Appearance
+from dldp_tf.tracking.appearances import FinishedTrack
 
 TABLE_FILE = "tracklets.csv"
 
 _FRAMES_AT_ONCE = 10_000  # bounds the memory that boxes for every frame take
 
 
-def sightings(appearance: Appearance) -> np.ndarray:
+def sightings(appearance: FinishedTrack) -> np.ndarray:
     """Rows of frame, track, box and score, without the crops."""
     tracks = np.full(len(appearance.frames), appearance.track)
     return np.column_stack([appearance.frames, tracks, appearance.boxes, appearance.scores])
@@ -44,7 +44,7 @@ def write_mot(file: TextIO, tracks: Sequence[np.ndarray]) -> None:
 
 
 @contextlib.contextmanager
-def tracklet_writer(folder: Path, video: Path, camera: str | None = None) -> Iterator[Callable[[Appearance], None]]:
+def tracklet_writer(folder: Path, video: Path, camera: str | None = None) -> Iterator[Callable[[FinishedTrack], None]]:
     """Yields a function that saves an appearance's crops. If the block finishes, they join `folder`'s table.
 
     The table gathers many videos. What an earlier run wrote for the same video is replaced.
@@ -62,7 +62,7 @@ def tracklet_writer(folder: Path, video: Path, camera: str | None = None) -> Ite
         with atomic(home) as draft:
             draft.mkdir()
 
-            def save(appearance: Appearance) -> None:
+            def save(appearance: FinishedTrack) -> None:
                 for crop in sorted(appearance.crops, key=lambda crop: crop.frame):
                     file_name = f"{appearance.track:05}_{crop.frame:07}.jpg"
                     (draft / file_name).write_bytes(crop.jpeg)

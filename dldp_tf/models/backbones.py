@@ -7,7 +7,7 @@ from dldp_tf.errors import InputError
 from dldp_tf.models.dinov2 import PATCH_KERNEL, dinov2_stages
 from dldp_tf.models.hub import pretrained_weights
 from dldp_tf.models.inception import inception_stages, small_stages
-from dldp_tf.models.layers import Stage, StripePooling, batch_norm, chain
+from dldp_tf.models.layers import Block, StripePooling, batch_norm, chain
 from dldp_tf.models.mobilenet import is_mobilenet, mobilenet_stages
 from dldp_tf.models.resnet import resnet_stages
 from dldp_tf.models.settings import NetworkSettings
@@ -16,7 +16,7 @@ from dldp_tf.plugins import is_plugin, load_plugin
 _FROM_SCRATCH = {"inception": inception_stages, "small": small_stages}
 
 
-def backbone_stages(settings: NetworkSettings) -> list[Stage]:
+def backbone_stages(settings: NetworkSettings) -> list[Block]:
     """Functions that, applied in turn, take RGB pixels in 0..255 to a feature map or vector."""
     name = settings.backbone
     if name in _FROM_SCRATCH:

@@ -9,7 +9,7 @@ from keras import layers, ops
 from PIL import Image
 
 from dldp_tf.errors import InputError
-from dldp_tf.models.layers import Stage, StripePooling, Tensor, Weights, normalize_pixels, with_weights
+from dldp_tf.models.layers import Block, StripePooling, Tensor, Weights, normalize_pixels, with_weights
 from dldp_tf.models.settings import NetworkSettings
 
 PATCH_KERNEL = "embeddings.patch_embeddings.projection.weight"
@@ -54,7 +54,7 @@ class ChannelScale(layers.Layer):
         return features * self.scale
 
 
-def dinov2_stages(weights: Weights, settings: NetworkSettings) -> list[Stage]:
+def dinov2_stages(weights: Weights, settings: NetworkSettings) -> list[Block]:
     """The patch embedding, one stage for each block, and the class token beside the pooled stripes."""
     patch = weights[PATCH_KERNEL].shape[-1]
     if settings.height % patch or settings.width % patch:

@@ -4,16 +4,16 @@ from functools import partial
 
 from keras import layers
 
-from dldp_tf.models.layers import Stage, Tensor, batch_norm, normalize_pixels
+from dldp_tf.models.layers import Block, Tensor, batch_norm, normalize_pixels
 
 
-def inception_stages() -> list[Stage]:
+def inception_stages() -> list[Block]:
     # Table 2 prints 128 filters for the last pair, but its output sizes need 256.
     blocks = [partial(block, filters=filters) for filters in (64, 128, 256) for block in (_block_a, _block_b)]
     return [_stem, *blocks]
 
 
-def small_stages() -> list[Stage]:
+def small_stages() -> list[Block]:
     def stage(features: Tensor, filters: int) -> Tensor:
         return _convolve(_convolve(features, filters, 3, stride=2), filters, 3)
 

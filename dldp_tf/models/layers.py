@@ -10,7 +10,7 @@ from keras import layers, ops
 from dldp_tf.models.quick_layers import Depthwise5x5, FusedBatchNorm
 
 Tensor = Any  # a symbolic or a backend tensor
-Stage = Callable[[Tensor], Tensor]
+Block = Callable[[Tensor], Tensor]
 Weights = Mapping[str, np.ndarray]  # a pretrained model's arrays, by name
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406])
@@ -52,7 +52,7 @@ def normed_convolution(
     return layers.Activation(activation)(features) if activation else features
 
 
-def chain(stages: Sequence[Stage], input_shape: Sequence[int], name: str) -> keras.Model:
+def chain(stages: Sequence[Block], input_shape: Sequence[int], name: str) -> keras.Model:
     """A functional model that applies the stages in turn."""
     outputs = inputs = keras.Input(tuple(input_shape))
     for stage in stages or [layers.Identity()]:

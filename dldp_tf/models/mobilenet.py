@@ -4,7 +4,7 @@ from functools import partial
 
 from keras import layers
 
-from dldp_tf.models.layers import Stage, Tensor, Weights, normalize_pixels, normed_convolution, with_weights
+from dldp_tf.models.layers import Block, Tensor, Weights, normalize_pixels, normed_convolution, with_weights
 
 # Each group's stride, which weights do not tell. The last halving is left out, to keep the map large.
 _STRIDES = (1, 2, 2, 2, 1, 1)
@@ -17,7 +17,7 @@ def is_mobilenet(weights: Weights) -> bool:
     return "blocks.6.0.conv.weight" in weights and gated == [False, True]
 
 
-def mobilenet_stages(weights: Weights) -> list[Stage]:
+def mobilenet_stages(weights: Weights) -> list[Block]:
     """The stem, one stage for each group of blocks, and the wide last layer."""
 
     def stem(pixels: Tensor) -> Tensor:

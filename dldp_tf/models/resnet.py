@@ -4,10 +4,10 @@ from functools import partial
 
 from keras import layers
 
-from dldp_tf.models.layers import Stage, Tensor, Weights, normalize_pixels, normed_convolution
+from dldp_tf.models.layers import Block, Tensor, Weights, normalize_pixels, normed_convolution
 
 
-def resnet_stages(weights: Weights, last_stride: int = 1) -> list[Stage]:
+def resnet_stages(weights: Weights, last_stride: int = 1) -> list[Block]:
     """The stem and the four stages. Re-identification keeps the last map large with a stride of 1."""
     strides = enumerate((1, 2, 2, last_stride), 1)
     return [partial(_stem, weights), *(partial(_stage, weights, f"layer{n}", stride) for n, stride in strides)]

@@ -8,7 +8,7 @@ import numpy as np
 from dldp_tf.data.pictures import Picture, read_picture
 from dldp_tf.detection.boxes import cut_out
 from dldp_tf.errors import InputError
-from dldp_tf.ingest.records import Appearance, Batch, Match
+from dldp_tf.ingest.records import Appearance, Findings, Match
 from dldp_tf.runtime.embeddings import Embeddings, similarity
 from dldp_tf.runtime.model import Model
 from dldp_tf.search.reranking import RerankSettings, expert_scorer
@@ -57,7 +57,7 @@ def as_probe(query: Picture | Iterable[Picture] | Embeddings, model: Model) -> E
     return embeddings.pooled()
 
 
-def shortlist_of(batches: Iterable[Batch], probe: Embeddings, length: int) -> Shortlist:
+def shortlist_of(batches: Iterable[Findings], probe: Embeddings, length: int) -> Shortlist:
     """Keeps only the best so far, so that memory does not grow with the gallery."""
     kept: list[Appearance] = []
     vectors, scores = np.empty((0, probe.embeddings.shape[2]), np.float32), np.empty(0, np.float32)

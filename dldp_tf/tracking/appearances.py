@@ -18,13 +18,13 @@ from dldp_tf.tracking.tracks import Crop, Track
 from dldp_tf.video.decoding import Video
 from dldp_tf.video.settings import VideoSettings
 
-__all__ = ["Appearance", "Batch", "Crop", "VideoSettings", "appearance_batches", "find_appearances"]
+__all__ = ["Crop", "FinishedTrack", "Stretch", "VideoSettings", "appearance_batches", "find_appearances"]
 
 CHECKPOINT_VERSION = 1
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Appearance:
+class FinishedTrack:
     """A finished track. Its arrays hold the N frames in which the person was detected."""
 
     track: int  # from 1, unique within the video
@@ -41,17 +41,17 @@ class Appearance:
 
 
 @dataclasses.dataclass(frozen=True)
-class Batch:
+class Stretch:
     """The appearances that ended since the previous batch. Store them and the checkpoint in one transaction."""
 
-    appearances: list[Appearance]
+    appearances: list[FinishedTrack]
     checkpoint: bytes | None  # None in the last batch. It holds crops of people still in view.
     frame: int  # how far the pass has come
 
 
 def find_appearances(
     video: Video, detector: Detector, model: Model, settings: VideoSettings | None = None
-) -> Iterator[Appearance]:
+) -> Iterator[FinishedTrack]:
     """Streams appearances in the order in which they end."""
     for batch in appearance_batches(video, detector, model, settings):
         yield from batch.appearances
@@ -65,7 +65,7 @@ def appearance_batches(
     *,
     resume: bytes | None = None,
     batch_seconds: float = 10,
-) -> Iterator[Batch]:
+) -> Iterator[Stretch]:
     """Streams a batch after each `batch_seconds` of work.
 
     Given a batch's checkpoint as `resume`, it yields just the appearances that would have followed that batch.
@@ -92,18 +92,18 @@ def appearance_batches(
             if look.fresh and time.monotonic() >= due:
                 state = {"format_version": CHECKPOINT_VERSION, "model_id": model.model_id}
                 state |= {"frame": look.frame, "time": look.time, "tracker": tracker.to_json()}
-                yield Batch([_appearance(track, model) for track in ended], json.dumps(state).encode(), look.frame)
+                yield Stretch([_appearance(track, model) for track in ended], json.dumps(state).encode(), look.frame)
                 ended, due = [], time.monotonic() + batch_seconds
             ended += tracker.update(look)
             bar.update(look.frame - reached)
             reached = look.frame
-    yield Batch([_appearance(track, model) for track in ended + tracker.finish()], None, reached)
+    yield Stretch([_appearance(track, model) for track in ended + tracker.finish()], None, reached)
 
 
-def _appearance(track: Track, model: Model) -> Appearance:
+def _appearance(track: Track, model: Model) -> FinishedTrack:
     rows = np.array(track.sightings)
     crops = sorted(track.crops, key=lambda crop: -crop.quality)
     # Poor crops show other people or half a body, and would blur the person's embedding.
     crops = [crop for crop in crops if crop.quality >= 0.25 * crops[0].quality]
     embeddings = model.embed([crop.jpeg for crop in crops])
-    return Appearance(track.number, rows[:, 0].astype(int), rows[:, 1], rows[:, 2:6], rows[:, 6], crops, embeddings)
+    return FinishedTrack(track.number, rows[:, 0].astype(int), rows[:, 1], rows[:, 2:6], rows[:, 6], crops, embeddings)

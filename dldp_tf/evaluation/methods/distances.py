@@ -18,7 +18,7 @@ _MOST_BYTES = 2**33
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Comparison:
+class TrackletDistance:
     pooling: str = "mean"
     vgfl: Vgfl | None = None  # None compares the raw features
     metric: Callable[[np.ndarray], np.ndarray] = np.asarray
@@ -61,13 +61,13 @@ class Unsupervised:
         return self.vgfl_with(self._settings)
 
     def vgfl_with(self, settings: VgflSettings) -> Vgfl:
-        return Vgfl.fit(self.train, self._matching(Comparison("mean_distance")).matches, settings)
+        return Vgfl.fit(self.train, self._matching(TrackletDistance("mean_distance")).matches, settings)
 
-    def by_round(self, comparison: Comparison) -> list[Comparison]:
+    def by_round(self, comparison: TrackletDistance) -> list[TrackletDistance]:
         """The comparison with DGM's metric for it, before the first round and after each."""
         return [dataclasses.replace(comparison, metric=metric) for metric in self._matching(comparison).metrics]
 
-    def _matching(self, comparison: Comparison) -> Matching:
+    def _matching(self, comparison: TrackletDistance) -> Matching:
         def learn() -> Matching:
             return learn_matching(comparison.pooled_blocks(part for _, part in self.train.blocks()), self._settings)
 

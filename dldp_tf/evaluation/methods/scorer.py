@@ -8,7 +8,7 @@ import numpy as np
 from dldp_tf.adaptation.tracklet_model import TrackletModel
 from dldp_tf.classic.metric_learning import kissme, xqda
 from dldp_tf.classic.tracklets import Tracklets, numbered
-from dldp_tf.evaluation.methods.distances import SET_DISTANCES, Comparison, Unsupervised
+from dldp_tf.evaluation.methods.distances import SET_DISTANCES, TrackletDistance, Unsupervised
 from dldp_tf.evaluation.methods.features import Features, FeatureSource, Sightings, pictures_of
 from dldp_tf.evaluation.methods.settings import MethodSettings
 from dldp_tf.runtime.embeddings import similarity
@@ -32,7 +32,9 @@ class Matcher:
             probes, others = (self._plain.embed([pictures_of([one]) for one in side]) for side in (queries, gallery))
             return lambda rows: similarity(probes[rows], others)
         features = self._source.fit(train)
-        comparison = Comparison(self._settings.pooling or ("fusion" if self._settings.method == "vgfl" else "mean"))
+        comparison = TrackletDistance(
+            self._settings.pooling or ("fusion" if self._settings.method == "vgfl" else "mean")
+        )
         if self._settings.learns:
             features = features.reduced(train, self._settings.components)
             tracklets = features(train)
@@ -41,10 +43,10 @@ class Matcher:
             comparison = self._learn(comparison, tracklets, train)
         return comparison.score_rows(*(comparison.pooled_blocks(features.blocks(side)) for side in (queries, gallery)))
 
-    def _learn(self, comparison: Comparison, tracklets: Tracklets, train: Sightings) -> Comparison:
+    def _learn(self, comparison: TrackletDistance, tracklets: Tracklets, train: Sightings) -> TrackletDistance:
         settings = self._settings
         if settings.method in _SUPERVISED:
-            pooled = (Comparison() if comparison.pooling in SET_DISTANCES else comparison).pooled(tracklets)
+            pooled = (TrackletDistance() if comparison.pooling in SET_DISTANCES else comparison).pooled(tracklets)
             people = numbered([sighting[0].person or object() for sighting in train])
             projection = _SUPERVISED[settings.method](pooled.frames, people, pooled.cameras)
             return dataclasses.replace(comparison, metric=lambda rows: rows @ projection)
