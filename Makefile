@@ -28,5 +28,5 @@ wheel-check: $(INSTALLED)
 	bash .ci/check_wheel
 
 lock:
-	$(BIN)/uv pip compile pyproject.toml --extra=serve --extra=bulk --extra=dev --universal --python-version=3.11 \
+	$(BIN)/uv pip compile pyproject.toml --extra=serve --extra=bulk --extra=onnx --extra=dev --universal --python-version=3.11 \
 		--no-header --no-annotate --quiet --output-file=requirements.lock

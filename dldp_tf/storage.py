@@ -18,6 +18,11 @@ def packaged(name: str) -> Path:
     return package / name if (package / name).is_dir() else package.parent / name
 
 
+def private_folder(folder: Path) -> None:
+    """Makes a folder for pictures of people, as its owner's alone. One that exists keeps its permissions."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
 @contextlib.contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a name to write a file or a new folder to; it becomes `path` only if the block finishes."""

@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import logging
 import sys
+import traceback
 import types
 import typing
 from collections.abc import Callable, Sequence
@@ -18,7 +19,25 @@ from dldp_tf.storage import packaged
 Main = Callable[..., int | None]
 
 BAD_INPUT = 2
+CRASHED = 70  # EX_SOFTWARE. Python's own status for a crash is 1, which here means "done, with skips".
 INTERRUPTED = 130
+
+
+@dataclasses.dataclass(frozen=True)
+class GivenFlags:
+    """The flags that the user wrote, even at their default. A `main` that names this class is handed them."""
+
+    names: frozenset[str]
+
+    def among(self, *flags: str | type) -> list[str]:
+        """Those given, of flags named singly or by their settings class."""
+        names = [name for flag in flags for name in ([flag] if isinstance(flag, str) else _field_names(flag))]
+        return [name for name in names if name in self.names]
+
+    def refuse(self, *flags: str | type, because: str) -> None:
+        """A flag is obeyed or refused, never ignored."""
+        if found := self.among(*flags):
+            raise InputError(f"--{found[0]} does not apply: {because}. Leave it out.")
 
 
 def run(main: Main, arguments: Sequence[str] | None = None) -> int:
@@ -27,7 +46,7 @@ def run(main: Main, arguments: Sequence[str] | None = None) -> int:
     arguments = [*getattr(binary, "PRESET", ()), *(sys.argv[1:] if arguments is None else arguments)]
     classes = [hint for name, hint in typing.get_type_hints(main).items() if name != "return"]
     values = flags.FlagValues()
-    flag_classes = [part for settings_class in classes for part in _parts(settings_class) or [settings_class]]
+    flag_classes = [part for hint in classes if hint is not GivenFlags for part in _parts(hint) or [hint]]
     for settings_class in flag_classes:
         _define_flags(settings_class, values)
     logging.basicConfig(format="%(message)s")
@@ -48,6 +67,10 @@ def run(main: Main, arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Interrupted. Finished work is kept; run the same command to go on.", file=sys.stderr)
         return INTERRUPTED
+    except Exception:
+        traceback.print_exc()
+        print("error: dldp crashed. That is a fault in dldp; please report it with the lines above.", file=sys.stderr)
+        return CRASHED
 
 
 def _find_flagfile(argument: str) -> str:
@@ -55,6 +78,10 @@ def _find_flagfile(argument: str) -> str:
     name = argument.removeprefix("--flagfile=")
     recipe = packaged("flags") / name.removeprefix("flags/")
     return f"--flagfile={recipe}" if name != argument and not Path(name).exists() and recipe.is_file() else argument
+
+
+def _field_names(settings_class: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(settings_class)]
 
 
 def _typed_fields(settings_class: Any) -> list[tuple[dataclasses.Field, Any]]:
@@ -80,6 +107,8 @@ def _define_flags(settings_class: Any, values: flags.FlagValues) -> None:
 
 
 def _from_flags(settings_class: Any, values: flags.FlagValues) -> Any:
+    if settings_class is GivenFlags:
+        return GivenFlags(frozenset(name for name in values if values[name].value is not None))
     if parts := _parts(settings_class):
         return settings_class(*(_from_flags(part, values) for part in parts))
     given = {}
