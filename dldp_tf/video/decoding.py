@@ -142,6 +142,16 @@ def _sequence_info(folder: Path) -> tuple[Path, float | None]:
     return folder, None
 
 
+def _open_container(path: Path) -> InputContainer:
+    # A file's name or content must not send FFmpeg to the network.
+    options = {"protocol_whitelist": "file", "pattern_type": "none"}
+    opener: Callable[..., InputContainer] = functools.partial(av.open, container_options=options)
+    try:
+        return opener(f"file:{path.absolute()}")
+    except UnicodeDecodeError:  # A title that is not UTF-8. PyAV 19 accepts it, and no longer has this argument.
+        return opener(f"file:{path.absolute()}", metadata_errors="replace")
+
+
 class VideoFile(Video):
     def __init__(self, path: Path, frame_rate: float | None) -> None:
         self.path = path
@@ -225,9 +235,7 @@ class VideoFile(Video):
     @contextlib.contextmanager
     def _open(self) -> Iterator[tuple[InputContainer, av.VideoStream]]:
         try:
-            # A file's name or content must not send FFmpeg to the network.
-            options = {"protocol_whitelist": "file", "pattern_type": "none"}
-            container = av.open(f"file:{self.path.absolute()}", container_options=options, metadata_errors="replace")
+            container = _open_container(self.path)
         except av.FFmpegError as error:
             raise InputError(
                 f"{self.path} cannot be opened as video ({error.strerror}); is it complete, and in a common format?"

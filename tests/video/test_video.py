@@ -69,6 +69,12 @@ def test_common_formats_give_every_frame_its_number_and_time(tmp_path, name, cod
         ]
 
 
+def test_a_title_that_is_not_utf8_is_no_obstacle(tmp_path):
+    path = write(tmp_path / "a.avi", count=3)
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"caf\xe9"))
+    assert [spelled(frame) for frame in open_video(path).frames()] == [1, 2, 3]
+
+
 def test_uneven_timestamps_are_kept_unless_a_rate_is_given(tmp_path):
     path = write(tmp_path / "a.mkv", count=5, milliseconds=[5000, 5040, 5400, 9000, 9040])
     assert [frame.time for frame in open_video(path).frames()] == pytest.approx([0, 0.04, 0.4, 4, 4.04])
