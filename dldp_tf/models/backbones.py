@@ -1,19 +1,31 @@
 """Builds a baseline network: a backbone's stages, pooling and an embedding head."""
 
+import logging
+import re
+from functools import partial
+from typing import Any
+
 import keras
 from keras import layers
 
 from dldp_tf.errors import InputError
-from dldp_tf.models.dinov2 import PATCH_KERNEL, dinov2_stages
-from dldp_tf.models.hub import pretrained_weights
+from dldp_tf.models.dinov2 import dinov2_stages, is_dinov2
+from dldp_tf.models.hub import Pretrained, find_pretrained
 from dldp_tf.models.inception import inception_stages, small_stages
-from dldp_tf.models.layers import Block, StripePooling, batch_norm, chain
+from dldp_tf.models.layers import Block, StripePooling, batch_norm, chain, normalize_pixels
 from dldp_tf.models.mobilenet import is_mobilenet, mobilenet_stages
-from dldp_tf.models.resnet import resnet_stages
+from dldp_tf.models.resnet import is_resnet, resnet_stages, with_timm_names
 from dldp_tf.models.settings import NetworkSettings
 from dldp_tf.plugins import is_plugin, load_plugin
 
 _FROM_SCRATCH = {"inception": inception_stages, "small": small_stages}
+_KINDS = r"dinov2|mobilenetv3_large_\d+|resnet\d*|wide_resnet\d+_2"  # as timm's and transformers' configs name them
+_REQUIRED: dict[str, dict[str, Any]] = {
+    "resnet": {"hidden_act": "relu", "downsample_in_first_stage": False, "downsample_in_bottleneck": False},
+    "dinov2": {"hidden_act": "gelu", "use_swiglu_ffn": False, "layer_norm_eps": 1e-6},
+}
+_NOT_BUILT = "no plain ResNet, MobileNetV3-Large or DINOv2; give file.py:function."
+_LOG = logging.getLogger(__name__)
 
 
 def backbone_stages(settings: NetworkSettings) -> list[Block]:
@@ -25,15 +37,36 @@ def backbone_stages(settings: NetworkSettings) -> list[Block]:
         return list(load_plugin(name)(settings))
     if "/" not in name:
         raise InputError(f'backbone is "{name}"; expected inception, small, a hub name or file.py:function.')
-    weights = pretrained_weights(name)
-    if PATCH_KERNEL in weights and "encoder.layer.0.layer_scale1.lambda1" in weights:
-        return dinov2_stages(weights, settings)
+    pretrained = find_pretrained(name)
+    _check_config(pretrained)
+    weights = pretrained.weights()
+    normalize = partial(normalize_pixels, mean=pretrained.mean, deviation=pretrained.deviation)
+    if is_dinov2(weights):
+        return dinov2_stages(weights, settings, normalize)
     if is_mobilenet(weights):
-        return mobilenet_stages(weights)
-    plain_stem = "conv1.weight" in weights and "layer4.0.downsample.0.weight" in weights
-    if plain_stem and not any(".se." in key for key in weights):
-        return resnet_stages(weights)
-    raise InputError(f'backbone "{name}" is no plain ResNet, MobileNetV3-Large or DINOv2; give file.py:function.')
+        return mobilenet_stages(weights, normalize)
+    if is_resnet(weights := with_timm_names(weights)):
+        return resnet_stages(weights, normalize=normalize)
+    raise InputError(f'backbone "{name}" is {_NOT_BUILT}')
+
+
+def _check_config(pretrained: Pretrained) -> None:
+    """Weights do not show strides, padding or activations, so a network could fit them and compute something else."""
+    config, name = pretrained.config, pretrained.name
+    if not config:
+        _LOG.warning("%s has no config.json, so it is taken for a plain network with ImageNet's normalisation.", name)
+        return
+    kind = str(config.get("architecture") or config.get("model_type"))
+    if kind.startswith("tf_mobilenetv3"):
+        raise InputError(
+            f'backbone "{name}" is a {kind}, whose padding and batch norm differ from those built here; '
+            "use timm/mobilenetv3_large_100.ra_in1k."
+        )
+    if not re.fullmatch(_KINDS, kind):
+        raise InputError(f'backbone "{name}" is a {kind}, and {_NOT_BUILT}')
+    for key, expected in _REQUIRED.get(kind, {}).items():
+        if config.get(key, expected) != expected:
+            raise InputError(f'backbone "{name}" has {key} = {config[key]}, where {expected} is built here.')
 
 
 def build_baseline(settings: NetworkSettings) -> keras.Model:

@@ -54,7 +54,13 @@ class ChannelScale(layers.Layer):
         return features * self.scale
 
 
-def dinov2_stages(weights: Weights, settings: NetworkSettings) -> list[Block]:
+def is_dinov2(weights: Weights) -> bool:
+    """Without registers or a gated feed-forward layer."""
+    needed = {PATCH_KERNEL, "encoder.layer.0.layer_scale1.lambda1", "encoder.layer.0.mlp.fc1.weight"}
+    return needed <= weights.keys() and "embeddings.register_tokens" not in weights
+
+
+def dinov2_stages(weights: Weights, settings: NetworkSettings, normalize: Block = normalize_pixels) -> list[Block]:
     """The patch embedding, one stage for each block, and the class token beside the pooled stripes."""
     patch = weights[PATCH_KERNEL].shape[-1]
     if settings.height % patch or settings.width % patch:
@@ -66,7 +72,7 @@ def dinov2_stages(weights: Weights, settings: NetworkSettings) -> list[Block]:
         raise InputError(f"blocks is {settings.blocks}; {settings.backbone} has only {depth}.")
     grid = (settings.height // patch, settings.width // patch)
     blocks = [partial(_block, weights, f"encoder.layer.{index}") for index in range(settings.blocks or depth)]
-    return [partial(_embed, weights, grid), *blocks, partial(_pool, weights, grid, settings.stripes)]
+    return [partial(_embed, weights, grid, normalize), *blocks, partial(_pool, weights, grid, settings.stripes)]
 
 
 def _dense(weights: Weights, name: str, inputs: Tensor, before: float = 1.0, after: float = 1.0) -> Tensor:
@@ -81,12 +87,10 @@ def _norm(weights: Weights, name: str, inputs: Tensor) -> Tensor:
     )
 
 
-def _embed(weights: Weights, grid: tuple[int, int], pixels: Tensor) -> Tensor:
+def _embed(weights: Weights, grid: tuple[int, int], normalize: Block, pixels: Tensor) -> Tensor:
     kernel = weights[PATCH_KERNEL].transpose(2, 3, 1, 0)
     convolution = layers.Conv2D(kernel.shape[-1], len(kernel), len(kernel))
-    patches = with_weights(
-        convolution, normalize_pixels(pixels), kernel, weights[PATCH_KERNEL.replace("weight", "bias")]
-    )
+    patches = with_weights(convolution, normalize(pixels), kernel, weights[PATCH_KERNEL.replace("weight", "bias")])
     positions = weights["embeddings.position_embeddings"][0]
     side = math.isqrt(len(positions) - 1)
     planes = [Image.fromarray(plane.reshape(side, side)) for plane in positions[1:].T]

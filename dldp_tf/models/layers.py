@@ -7,19 +7,19 @@ import keras
 import numpy as np
 from keras import layers, ops
 
+from dldp_tf.models.hub import IMAGENET_DEVIATION, IMAGENET_MEAN
 from dldp_tf.models.quick_layers import Depthwise5x5, FusedBatchNorm
 
 Tensor = Any  # a symbolic or a backend tensor
 Block = Callable[[Tensor], Tensor]
 Weights = Mapping[str, np.ndarray]  # a pretrained model's arrays, by name
 
-_IMAGENET_MEAN = np.array([0.485, 0.456, 0.406])
-_IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225])
 
-
-def normalize_pixels(pixels: Tensor) -> Tensor:
-    """From 0..255 to the range that ImageNet models expect."""
-    scale, offset = 1 / (255 * _IMAGENET_DEVIATION), -_IMAGENET_MEAN / _IMAGENET_DEVIATION
+def normalize_pixels(
+    pixels: Tensor, mean: Sequence[float] = IMAGENET_MEAN, deviation: Sequence[float] = IMAGENET_DEVIATION
+) -> Tensor:
+    """From 0..255 to the range that a pretrained model expects."""
+    scale, offset = 1 / (255 * np.array(deviation)), -np.array(mean) / deviation
     return layers.Rescaling(scale.tolist(), offset.tolist())(pixels)
 
 

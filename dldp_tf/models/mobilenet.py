@@ -17,11 +17,11 @@ def is_mobilenet(weights: Weights) -> bool:
     return "blocks.6.0.conv.weight" in weights and gated == [False, True]
 
 
-def mobilenet_stages(weights: Weights) -> list[Block]:
+def mobilenet_stages(weights: Weights, normalize: Block = normalize_pixels) -> list[Block]:
     """The stem, one stage for each group of blocks, and the wide last layer."""
 
     def stem(pixels: Tensor) -> Tensor:
-        return normed_convolution(weights, "conv_stem", "bn1", normalize_pixels(pixels), 2, "hard_silu")
+        return normed_convolution(weights, "conv_stem", "bn1", normalize(pixels), 2, "hard_silu")
 
     def stage(group: int, features: Tensor) -> Tensor:
         count = len({name.split(".")[2] for name in weights if name.startswith(f"blocks.{group}.")})

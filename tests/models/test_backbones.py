@@ -1,4 +1,5 @@
 import functools
+import json
 
 import numpy as np
 import pytest
@@ -95,6 +96,40 @@ def test_resnet_equals_a_literal_one(tmp_path):
         image = (convolve(inner, f"{name}.conv2", f"{name}.bn2", channels, 3, 1) + shortcut).clip(0)
     expected = np.concatenate([image[:2].mean(axis=(0, 1)), image[2:].mean(axis=(0, 1))])
     np.testing.assert_allclose(pooled_features(tmp_path, weights, pixels, stripes=2), expected, rtol=1e-3, atol=1e-3)
+
+
+def test_a_transformers_resnet_is_read_with_its_own_normalisation(tmp_path):
+    weights = {}
+
+    def convolve(image, name, *shape):
+        return normed_convolution(weights, image, f"resnet.{name}.convolution", f"resnet.{name}.normalization", *shape)
+
+    pixels = RANDOM.uniform(0, 255, (32, 16, 3)).astype(np.float32)
+    image = windows(convolve(pixels / 127.5 - 1, "embedder.embedder", 4, 7, 2).clip(0), 3, 2, 1).max(axis=(3, 4))
+    for number, stride in enumerate((1, 2, 2, 1)):
+        name, inner = f"encoder.stages.{number}.layers.0", image
+        for place, shape in enumerate([(3, 1, 1), (3, 3, stride), (5 + number, 1, 1)]):
+            inner = convolve(inner.clip(0), f"{name}.layer.{place}", *shape)
+        image = (inner + convolve(image, f"{name}.shortcut", 5 + number, 1, stride)).clip(0)
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "resnet", "hidden_act": "relu"}))
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps({"image_mean": [0.5] * 3, "image_std": [0.5] * 3}))
+    np.testing.assert_allclose(pooled_features(tmp_path, weights, pixels), image.mean((0, 1)), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"architecture": "tf_mobilenetv3_large_100"}, "padding and batch norm"),
+        ({"architecture": "resnetblur50"}, "is a resnetblur50"),
+        ({"model_type": "dinov2_with_registers"}, "is a dinov2_with_registers"),
+        ({"model_type": "resnet", "downsample_in_bottleneck": True}, "downsample_in_bottleneck = True"),
+        ([1], "not a model's config"),
+    ],
+)
+def test_a_network_that_would_compute_something_else_is_refused_by_its_config(tmp_path, config, message):
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(InputError, match=message):
+        pooled_features(tmp_path, {}, np.zeros((32, 16, 3)))
 
 
 def test_dinov2_equals_a_literal_one_but_for_its_gelu(tmp_path):
