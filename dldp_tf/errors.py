@@ -7,8 +7,13 @@ class InputError(ValueError):
     """Bad input. The message names the place, the value and the way out; commands print it without a traceback."""
 
 
+def missing_module(module: str, extra: str = "") -> InputError:
+    wanted = f'".[{extra}]"' if extra else "."
+    return InputError(f"{module} is not installed; in the project's folder, run: pip install {wanted}")
+
+
 def require_extra(extra: str, *modules: str) -> None:
     """Stops with the install command unless every top-level module is installed."""
     for module in modules:
         if importlib.util.find_spec(module) is None:
-            raise InputError(f'{module} is not installed; in the project\'s folder, run: pip install ".[{extra}]"')
+            raise missing_module(module, extra)

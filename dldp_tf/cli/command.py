@@ -13,7 +13,7 @@ from typing import Any
 
 from absl import flags
 
-from dldp_tf.errors import InputError
+from dldp_tf.errors import InputError, missing_module
 from dldp_tf.storage import packaged
 
 Main = Callable[..., int | None]
@@ -42,27 +42,19 @@ class GivenFlags:
 
 def run(main: Main, arguments: Sequence[str] | None = None) -> int:
     """Parses the flags, calls `main` and returns the exit status. A binary's `PRESET` flags come before the user's."""
-    binary = sys.modules[main.__module__]
-    arguments = [*getattr(binary, "PRESET", ()), *(sys.argv[1:] if arguments is None else arguments)]
-    classes = [hint for name, hint in typing.get_type_hints(main).items() if name != "return"]
-    values = flags.FlagValues()
-    flag_classes = [part for hint in classes if hint is not GivenFlags for part in _parts(hint) or [hint]]
-    for settings_class in flag_classes:
-        _define_flags(settings_class, values)
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("dldp_tf").setLevel(logging.INFO)
+    return exit_status(lambda: _call(main, sys.argv[1:] if arguments is None else arguments))
+
+
+def exit_status(work: Callable[[], int]) -> int:
     try:
-        if {"--help", "-h"} & set(arguments):
-            print(inspect.getdoc(binary), _flag_help(flag_classes, values), sep="\n\n")
-            return 0
-        _, *leftover = values(["dldp", *map(_find_flagfile, arguments)])
-        if leftover:
-            raise InputError(f'unexpected argument "{leftover[0]}"; flags are written --name=value.')
-        return main(*(_from_flags(settings_class, values) for settings_class in classes)) or 0
+        return work()
     except BrokenPipeError:
         return 0
     except (InputError, flags.Error, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except ModuleNotFoundError as error:  # The small install leaves out what only training and evaluating need.
+        print(f"error: {missing_module(str(error.name))}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         print("Interrupted. Finished work is kept; run the same command to go on.", file=sys.stderr)
@@ -71,6 +63,25 @@ def run(main: Main, arguments: Sequence[str] | None = None) -> int:
         traceback.print_exc()
         print("error: dldp crashed. That is a fault in dldp; please report it with the lines above.", file=sys.stderr)
         return CRASHED
+
+
+def _call(main: Main, arguments: Sequence[str]) -> int:
+    binary = sys.modules[main.__module__]
+    arguments = [*getattr(binary, "PRESET", ()), *arguments]
+    classes = [hint for name, hint in typing.get_type_hints(main).items() if name != "return"]
+    values = flags.FlagValues()
+    flag_classes = [part for hint in classes if hint is not GivenFlags for part in _parts(hint) or [hint]]
+    for settings_class in flag_classes:
+        _define_flags(settings_class, values)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("dldp_tf").setLevel(logging.INFO)
+    if {"--help", "-h"} & set(arguments):
+        print(inspect.getdoc(binary), _flag_help(flag_classes, values), sep="\n\n")
+        return 0
+    _, *leftover = values(["dldp", *map(_find_flagfile, arguments)])
+    if leftover:
+        raise InputError(f'unexpected argument "{leftover[0]}"; flags are written --name=value.')
+    return main(*(_from_flags(settings_class, values) for settings_class in classes)) or 0
 
 
 def _find_flagfile(argument: str) -> str:
@@ -136,18 +147,27 @@ def _convert(name: str, value: Any, kind: Any) -> Any:
 
 
 def _flag_help(classes: Sequence[Any], values: flags.FlagValues) -> str:
+    """Required flags first, then a class's own flags before those that it inherits."""
+    fields = [
+        field
+        for settings_class in classes
+        for field in sorted(
+            dataclasses.fields(settings_class),
+            key=lambda field: field.name not in inspect.get_annotations(settings_class),
+        )
+    ]
+    fields.sort(key=lambda field: field.default is not dataclasses.MISSING)
     entries = {}
-    for settings_class in classes:
-        for field in dataclasses.fields(settings_class):
-            default = field.default
-            shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
-            notes = [values[field.name].help]
-            if field.metadata["choices"]:
-                notes.append(f"One of {', '.join(field.metadata['choices'])}.")
-            if default is dataclasses.MISSING:
-                notes.append("Required.")
-            elif shown not in (None, ""):
-                notes.append(f"Default: {shown}.")
-            entries[field.name] = " ".join(notes)
+    for field in fields:
+        default = field.default
+        shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
+        notes = [values[field.name].help]
+        if field.metadata["choices"]:
+            notes.append(f"One of {', '.join(field.metadata['choices'])}.")
+        if default is dataclasses.MISSING:
+            notes.append("Required.")
+        elif shown not in (None, ""):
+            notes.append(f"Default: {shown}.")
+        entries[field.name] = " ".join(notes)
     entries["flagfile"] = "A file with more flags, one a line."
     return "\n".join(f"  --{name}\n{flags.text_wrap(text, 100, indent=' ' * 6)}" for name, text in entries.items())

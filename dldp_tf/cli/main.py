@@ -4,7 +4,7 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-from dldp_tf.cli.command import BAD_INPUT, run
+from dldp_tf.cli.command import BAD_INPUT, exit_status, run
 
 STAGES = {
     "search": "find a person in a folder, a video or an index",
@@ -30,12 +30,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if stage in ("--help", "-h", "help"):
         print("usage: dldp STAGE --flag=value ...\n")
         print(*(f"  {name:16}{summary}" for name, summary in STAGES.items()), sep="\n")
-        print("\n`dldp STAGE --help` lists a stage's flags.")
+        print("\n`dldp STAGE --help` lists a stage's flags, and `dldp --version` names the release.")
+        return 0
+    if stage == "--version":
+        from importlib.metadata import version  # Slow to import.
+
+        print(f"dldp {version('dldp-tf')}")
         return 0
     if stage not in STAGES:
         print(f'error: no stage is called "{stage}"; expected one of {", ".join(STAGES)}.', file=sys.stderr)
         return BAD_INPUT
-    return run(importlib.import_module(f"dldp_tf.cli.{stage}").main, rest)
+    return exit_status(lambda: run(importlib.import_module(f"dldp_tf.cli.{stage}").main, rest))
 
 
 if __name__ == "__main__":

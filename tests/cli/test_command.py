@@ -1,5 +1,9 @@
+import re
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -36,3 +40,25 @@ def test_bad_input_gets_one_line(dldp, arguments, message):
 def test_tensorflow_starts_without_noise():
     code = "from dldp_tf.quiet import start_tensorflow as s; s(); import tensorflow as tf; tf.ones(2) + 1"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stderr == b""
+
+
+def test_the_version_is_the_projects(dldp):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert dldp("--version").out == f"dldp {project['version']}\n"
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "message"),
+    [
+        (ZeroDivisionError(), 70, "Traceback"),
+        (ModuleNotFoundError(name="keras"), 2, "keras is not installed; in the project's folder, run: pip install ."),
+    ],
+)
+def test_a_crash_does_not_pass_for_done_with_skips(dldp, monkeypatch, error, status, message):
+    monkeypatch.setattr("importlib.import_module", Mock(side_effect=error))
+    outcome = dldp("embed")
+    assert outcome.status == status and message in outcome.err
+
+
+def test_help_opens_with_the_required_flags(dldp):
+    assert re.findall(r"^  --(\w+)", dldp("search", "--help").out, re.MULTILINE)[:2] == ["query", "gallery"]
