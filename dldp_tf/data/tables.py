@@ -14,12 +14,12 @@ from dldp_tf.errors import InputError
 JUNK = "-1"  # as in every toolkit that reads Market-1501
 
 # Other toolkits' headings count too: a camera column that went unnoticed would silently raise the scores.
-_COLUMNS = {
+COLUMNS = {
     "path": ("imgpath", "imagepath", "filepath", "filename"),
     "person": ("pid", "personid", "identity"),
     "camera": ("cam", "camid", "cameraid"),
     "split": (),
-    "tracklet": ("trackletid", "trackid"),
+    "tracklet": ("trackletid", "trackid", "trackerid", "track"),
     "frame": ("frameid",),
 }
 
@@ -30,11 +30,11 @@ def read_table(path: Path, need_pictures: bool = True) -> Dataset:
     first_rows: dict[Path, tuple[int, Sample]] = {}
     listed_again = set()
     gaps = _Gaps(path)
-    for number, cells in read_rows(path, _COLUMNS, "path"):
+    for number, cells in read_rows(path, COLUMNS, "path"):
         if "person" not in cells and "camera" not in cells:
             raise InputError(f"{path} has no person column; expected path,person or, to adapt, path,camera.")
         try:
-            picture = _picture(folder, cells["path"], need_pictures)
+            picture = picture_path(folder, cells["path"], need_pictures)
             sample = _sample(picture, cells)
         except InputError as error:
             raise InputError(f"{path}, row {number}: {error}") from None
@@ -55,7 +55,7 @@ def read_table(path: Path, need_pictures: bool = True) -> Dataset:
 def write_table(path: Path, samples: Iterable[Sample]) -> None:
     """Pictures under the table's folder get relative paths, so that the two can move together."""
     folder = path.absolute().parent
-    rows: list[list[object]] = [list(_COLUMNS)]
+    rows: list[list[object]] = [list(COLUMNS)]
     for sample in samples:
         picture = Path(str(sample.picture)).absolute()
         name = picture.relative_to(folder) if picture.is_relative_to(folder) else picture
@@ -90,27 +90,33 @@ def _sample(picture: Path, cells: dict[str, str]) -> Sample:
     split = sys.intern(cells.get("split", "").lower()) or None
     if split and split not in SPLITS:
         raise InputError(f'split is "{cells["split"]}"; expected train, query or gallery.')
-    frame = None
-    if text := cells.get("frame"):
-        if not (match := re.fullmatch(r"(\d+)([.,]00?)?", text)):
-            raise InputError(f'frame is "{text}"; expected a whole number.')
-        frame = int(match[1])
-    person, camera, tracklet = _label(cells.get("person")), _label(cells.get("camera")), _label(cells.get("tracklet"))
+    frame = frame_number(cells.get("frame"))
+    person, camera, tracklet = label(cells.get("person")), label(cells.get("camera")), label(cells.get("tracklet"))
     return Sample(picture, None if person == JUNK else person, camera, split, tracklet, frame, person == JUNK)
 
 
-def _label(cell: str | None) -> str | None:
+def frame_number(cell: str | None) -> int | None:
+    if not cell:
+        return None
+    if not (match := re.fullmatch(r"(\d+)([.,]00?)?", cell)):
+        raise InputError(f'frame is "{cell}"; expected a whole number.')
+    return int(match[1])
+
+
+def label(cell: str | None) -> str | None:
     return sys.intern(unicodedata.normalize("NFC", cell)) if cell else None
 
 
-def _picture(folder: Path, cell: str, must_exist: bool) -> Path:
+def picture_path(folder: Path, cell: str, must_exist: bool) -> Path:
     if not cell:
         raise InputError("path is empty; fill it in or delete the row.")
     name = cell.replace("\\", "/")
     # macOS stores accents in another form than keyboards type them.
-    for spelling in (name, cell, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)):
-        picture = folder / spelling
-        if not must_exist or os.path.isfile(picture):  # noqa: PTH113 (Path.is_file raises on an overlong name)
-            # One name for one file, so that a query is never its own match.
-            return picture.parent.resolve() / picture.name if ".." in picture.parts else picture
-    raise InputError(f'there is no picture "{cell}"; a path is absolute, or relative to {folder}.')
+    spellings = (name, cell, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
+    # Path.is_file raises on an overlong name.
+    found = next((spelling for spelling in spellings if os.path.isfile(folder / spelling)), None)  # noqa: PTH113
+    if must_exist and not found:
+        raise InputError(f'there is no picture "{cell}"; a path is absolute, or relative to {folder}.')
+    picture = folder / (found or name)
+    # One name for one file, so that a query is never its own match.
+    return picture.parent.resolve() / picture.name if ".." in picture.parts else picture

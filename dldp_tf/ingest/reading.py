@@ -1,20 +1,26 @@
-"""Finds and embeds the people in crops, scenes and video. Searching files and indexing them both read this way."""
+"""Finds and embeds the people in crops, tracklets, scenes and video. Every command reads its input this way."""
 
 import dataclasses
 import functools
+import hashlib
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from dldp_tf.data.pictures import read_picture
+import numpy as np
+
+from dldp_tf.data.pictures import Picture, read_picture
 from dldp_tf.detection.boxes import cut_out
-from dldp_tf.detection.loading import Detector, DetectorSettings, load_detector
+from dldp_tf.detection.loading import Detector, DetectorSettings
 from dldp_tf.errors import InputError
 from dldp_tf.ingest import inputs
-from dldp_tf.ingest.forecast import Forecast
-from dldp_tf.ingest.records import KINDS, Appearance, Findings, Source, printable
+from dldp_tf.ingest.detectors import Detectors, settings_from
+from dldp_tf.ingest.inputs import InputSettings, Labels
+from dldp_tf.ingest.records import KINDS, Appearance, Coverage, Findings, Source, printable
+from dldp_tf.ingest.tracklets import best_first
 from dldp_tf.progress import progress
 from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.runtime.interpreters import usable_cores
@@ -22,9 +28,14 @@ from dldp_tf.runtime.model import Model
 from dldp_tf.tracking.tracks import encode_crop
 from dldp_tf.video.settings import VideoSettings
 
+if TYPE_CHECKING:  # A search of crops waits for neither PyAV nor the tracker.
+    from dldp_tf.tracking.appearances import FinishedTrack
+    from dldp_tf.video.decoding import Video
+
 # A batch is a few seconds of work: the most that a kill can lose.
-_BATCH_SIZES = {"crop": 1024, "scene": 32}
+_BATCH_SIZES = {"crop": 1024, "tracklet": 64, "scene": 32}
 _LARGEST_KEPT_FILE = 64 * 1024
+_TRAIL_POINTS_A_SECOND = 5
 
 _Result = TypeVar("_Result")
 _log = logging.getLogger(__name__)
@@ -32,37 +43,83 @@ _log = logging.getLogger(__name__)
 
 @dataclasses.dataclass
 class Reader:
+    """Turns sources into appearances with embeddings. A source's own `settings` overrule the reader's."""
+
     model: Model
     detection: DetectorSettings = dataclasses.field(default_factory=DetectorSettings)
     video: VideoSettings = dataclasses.field(default_factory=VideoSettings)
     for_index: bool = False  # also fingerprint each source, and copy its crops
-    skipped: dict[Path, str] = dataclasses.field(default_factory=dict)  # with the cause
+    strict: bool = False  # an unreadable source stops the job, instead of being skipped
+    coverage: Coverage = dataclasses.field(default_factory=Coverage)
+    _detectors: Detectors = dataclasses.field(default_factory=Detectors, repr=False)
 
-    @functools.cached_property
-    def detector(self) -> Detector:
-        return load_detector(self.detection)
+    @property
+    def skipped(self) -> dict[Path, str]:
+        return self.coverage.skipped
 
-    def batches(self, sources: Sequence[Source], resumes: Mapping[Path, bytes] | None = None) -> Iterator[Findings]:
-        """Pictures first, then videos. What cannot be read is named, and listed in `skipped`."""
-        crops, scenes, videos = ([s for s in sources if s.kind == kind] for kind in KINDS)
+    def sources(self, places: Iterable[Path], kinds: InputSettings, labels: Labels | None = None) -> list[Source]:
+        """Everything in the files, folders and tables that a user names. What is left out goes into `coverage`."""
+        self._detectors.look_again()
+        return inputs.list_sources(places, kinds, labels, self.coverage)
+
+    def settings_of(self, source: Source) -> dict[str, Any]:
+        """All that decides, besides its content and the model, what is found in a source; by flag name."""
+        if source.kind not in ("scene", "video"):
+            return {}
+        own = vars(self.detection) | (vars(self.video) if source.kind == "video" else {})
+        laid_over = {name: source.settings.get(name, value) for name, value in own.items()}
+        if source.settings.get("detector") == laid_over["detector"] and "detector_digest" in source.settings:
+            laid_over["detector_digest"] = source.settings["detector_digest"]  # stands if the file has gone
+        return self._detectors.pinned(dataclasses.replace(source, settings=laid_over))
+
+    def detector_for(self, source: Source) -> Detector:
+        """The detector that reads a scene or a video."""
+        return self._detectors[self._settled(source)]
+
+    def batches(
+        self,
+        sources: Sequence[Source],
+        resumes: Mapping[Path, bytes] | None = None,
+        handovers: Mapping[Path, bytes] | None = None,
+    ) -> Iterator[Findings]:
+        """Pictures first, then videos. What cannot be read is named, and listed in `coverage`.
+
+        By a video's path, `resumes` holds its last `Findings.resume`, and `handovers` the previous segment's.
+        """
         self.check(sources)
-        for read, pictures in ((self._crops, crops), (self._scenes, scenes)):
-            if pictures:
-                yield from _in_batches(read, pictures)
+        crops, tracklets, scenes, videos = ([s for s in sources if s.kind == kind] for kind in KINDS)
+        for read, some in ((self._crops, crops), (self._tracklets, tracklets), (self._scenes, scenes)):
+            if some:
+                yield from _in_batches(read, some)
         if videos:
-            yield from self._videos(videos, resumes or {})
+            yield from self._videos(videos, resumes or {}, handovers or {})
+
+    def tracklet(self, crops: Iterable[Picture], *, camera: str | None = None, start: float | None = None) -> Findings:
+        """One appearance from crops of one person, in the order taken: paths, encoded bytes or RGB arrays."""
+        single = crops.ndim < 4 if isinstance(crops, np.ndarray) else isinstance(crops, str | bytes)
+        pictures: list = [crops] if single or not isinstance(crops, Iterable) else list(crops)
+        if not pictures:
+            raise InputError("the tracklet has no crops.")
+        kept = tuple(best_first([_kept(picture) for picture in pictures], len))
+        digest = hashlib.sha256(b"".join(kept)).digest()[:16]
+        # The same crops under another camera or clock are another appearance.
+        name = hashlib.sha256(digest + repr((camera, start)).encode()).hexdigest()[:16]
+        source = Source(Path(f"tracklet:{name}"), "tracklet", Labels(camera=camera).camera, start, digest=digest)
+        return Findings([source], [Appearance(source, crops=kept)], self._pooled([self.model.embed(kept)]))
 
     def check(self, sources: Sequence[Source]) -> None:
-        """Loads the detector if it is needed, so that its failure stops the job instead of skipping each file."""
-        videos = [source for source in sources if source.kind == "video"]
-        needed = any(source.kind == "scene" for source in sources) or any(map(_opens, videos))
-        if needed and self.detector.looks_up and len(videos) > 1:
-            raise InputError(f"{self.detection.detector} holds one video's boxes, but there are {len(videos)} videos.")
+        """Refuses what would spoil the whole job, before it starts."""
+        detected = [self._settled(source) for source in sources if source.kind in ("scene", "video")]
+        if any(source.kind == "scene" or _opens(source) for source in detected):
+            self._detectors.check(detected)
         _warn_of_scenes([source for source in sources if source.kind == "crop"])
 
     def skip(self, path: Path, error: Exception | str) -> None:
-        self.skipped[path] = str(error) if str(path) in str(error) else f"{path}: {error}"
-        _log.warning("Skipped: %s", printable(self.skipped[path]))
+        cause = str(error) if str(path) in str(error) else f"{path}: {error}"
+        if self.strict:
+            raise InputError(cause)
+        self.skipped[path] = cause
+        _log.warning("Skipped: %s", printable(cause))
 
     def attempt(self, step: Callable[[Source], _Result], source: Source) -> _Result | None:
         try:
@@ -71,11 +128,18 @@ class Reader:
             self.skip(source.path, error)
             return None
 
+    def _settled(self, source: Source) -> Source:
+        return dataclasses.replace(source, settings=self.settings_of(source))
+
     def _fingerprinted(self, source: Source) -> Source:
         # Taken before the content is used, so that a file that changes meanwhile is read again next time.
         if not self.for_index or source.digest:
             return source
-        return dataclasses.replace(source, stamp=inputs.stamp(source.path), digest=inputs.digest(source.path))
+        return dataclasses.replace(source, stamp=inputs.stamp(source), digest=inputs.digest(source))
+
+    def _pooled(self, tracks: Sequence[Embeddings]) -> Embeddings:
+        """One row for each track's crops."""
+        return Embeddings.concatenate([track.pooled() for track in tracks]) if tracks else self.model.embed([])
 
     def _crops(self, sources: Sequence[Source]) -> Findings:
         found = [seen for source in sources if (seen := self.attempt(self._crop, source))]
@@ -89,9 +153,28 @@ class Reader:
     def _crop(self, source: Source) -> Appearance:
         if not self.for_index:
             return Appearance(source)
-        source, path = self._fingerprinted(source), source.path
-        small = path.stat().st_size <= _LARGEST_KEPT_FILE
-        return Appearance(source, crops=(path.read_bytes() if small else encode_crop(read_picture(path)),))
+        return Appearance(self._fingerprinted(source), crops=(_kept(source.path),))
+
+    def _tracklets(self, sources: Sequence[Source]) -> Findings:
+        found = [one for source in sources if (one := self.attempt(self._tracklet, source))]
+        seen = [appearance for appearance, _ in found]
+        return Findings([one.source for one in seen], seen, self._pooled([embeddings for _, embeddings in found]))
+
+    def _tracklet(self, source: Source) -> tuple[Appearance, Embeddings] | None:
+        source = self._fingerprinted(source)
+        crops = {
+            path: crop
+            for path in source.pictures
+            if (crop := self.attempt(lambda one: _kept(one.path), Source(path, "crop"))) is not None
+        }
+        paths, errors = list(crops), dict[int, InputError]()
+        embeddings = self.model.embed(list(crops.values()), on_error=errors.__setitem__)
+        for position, error in errors.items():
+            self.skip(paths[position], error)
+            del crops[paths[position]]
+        if not crops:
+            return None
+        return Appearance(dataclasses.replace(source, path=next(iter(crops))), crops=(*crops.values(),)), embeddings
 
     def _scenes(self, sources: Sequence[Source]) -> Findings:
         with ThreadPoolExecutor(usable_cores()) as workers:
@@ -100,74 +183,107 @@ class Reader:
         return Findings([source for source, _ in scenes], found, self.model.embed([seen.crop for seen in found]))
 
     def _scene(self, source: Source) -> tuple[Source, list[Appearance]]:
-        source = self._fingerprinted(source)
+        source = self._fingerprinted(self._settled(source))
         pixels = read_picture(source.path)
-        boxes = self.detector.detect(pixels, str(source.path)).boxes.tolist()
+        boxes = self._detectors[source].detect(pixels, str(source.path)).boxes.tolist()
         return source, [Appearance(source, tuple(box), crops=(encode_crop(cut_out(pixels, box)),)) for box in boxes]
 
-    def _videos(self, sources: Sequence[Source], resumes: Mapping[Path, bytes]) -> Iterator[Findings]:
-        # A search of crops waits for none of this.
-        from dldp_tf.tracking.appearances import appearance_batches
-        from dldp_tf.video.decoding import open_video
-
-        rate = self.video.frame_rate
-        opened = [(source, self.attempt(lambda source: open_video(source.path, rate), source)) for source in sources]
+    def _videos(
+        self, sources: Sequence[Source], resumes: Mapping[Path, bytes], handovers: Mapping[Path, bytes]
+    ) -> Iterator[Findings]:
+        # All are opened first: a broken file is named now, not after hours on the others.
+        opened = [(source, self.attempt(open_source, source)) for source in map(self._settled, sources)]
         videos = [(source, video) for source, video in opened if video]
-        forecast = Forecast("frames of video", sum(video.frame_count or 0 for _, video in videos))
-        finished_frames = 0
-        for source, video in videos:
-            resume = resumes.get(source.path)
-            if resume:
-                _log.info("Going on with %s from where it stopped.", printable(source.path))
-            try:
-                source = dataclasses.replace(self._fingerprinted(source), duration=video.duration, frame_rate=rate)
-                stretches = appearance_batches(video, self.detector, self.model, self.video, resume=resume)
-                for number, stretch in enumerate(stretches):
-                    found = [
-                        Appearance(
-                            source,
-                            box=(*map(float, track.best.box),),  # type: ignore[arg-type]
-                            frame=track.best.frame,
-                            time=round(track.best.time, 6),
-                            first_time=round(float(track.times[0]), 6),
-                            last_time=round(float(track.times[-1]), 6),
-                            track=track.track,
-                            crops=tuple(crop.jpeg for crop in track.crops),
-                        )
-                        for track in stretch.appearances
-                    ]
-                    pooled = [track.embeddings.pooled() for track in stretch.appearances]
-                    embeddings = Embeddings.concatenate(pooled) if pooled else self.model.embed([])
-                    yield Findings([source], found, embeddings, bool(resume or number), stretch.checkpoint)
-                    forecast.reached(finished_frames + stretch.frame, resumed=bool(resume and not number))
-            except (InputError, OSError) as error:
-                self.skip(source.path, error)
-            finished_frames += video.frame_count or 0
+        total = sum(video.frame_count or 0 for _, video in videos)
+        with progress(label="all videos", unit="frames", total=total, disable=len(videos) < 2) as bar:
+            for source, video in videos:
+                before = bar.n
+                try:
+                    resume, handover = resumes.get(source.path), handovers.get(source.path)
+                    for frame, findings in self._video(source, video, resume, handover):
+                        yield findings
+                        bar.update(before + min(frame, video.frame_count or 0) - bar.n)
+                except (InputError, OSError) as error:
+                    self.skip(source.path, error)
+                bar.update(before + (video.frame_count or 0) - bar.n)
+
+    def _video(
+        self, source: Source, video: "Video", resume: bytes | None, handover: bytes | None
+    ) -> Iterator[tuple[int, Findings]]:
+        """Each stretch's findings, with the frame that it reached."""
+        from dldp_tf.tracking.appearances import appearance_batches
+
+        if resume:
+            _log.info("Going on with %s from where it stopped.", printable(source.path))
+        settings, detector = settings_from(VideoSettings, source.settings), self._detectors[source]
+        facts: dict[str, Any] = {"duration": video.duration, "frame_rate": settings.frame_rate, "cut_short": None}
+        source = dataclasses.replace(self._fingerprinted(source), **facts)
+        stretches = appearance_batches(video, detector, self.model, settings, resume=resume)
+        for number, stretch in enumerate(stretches):
+            tracks = stretch.appearances
+            findings = Findings(
+                [source],
+                [_appearance(source, track) for track in tracks],
+                self._pooled([track.embeddings for track in tracks]),
+                continues=bool(resume or number),
+                resume=stretch.checkpoint,
+                tracks=tracks,
+            )
+            yield stretch.frame, findings
 
 
-def _in_batches(read: Callable[[Sequence[Source]], Findings], sources: Sequence[Source]) -> Iterator[Findings]:
-    size, unit = _BATCH_SIZES[sources[0].kind], f"{sources[0].kind}s"
-    forecast = Forecast(unit, len(sources))
-    with progress(label="reading", unit=unit, total=len(sources)) as bar:
-        for start in range(0, len(sources), size):
-            some = sources[start : start + size]
-            yield read(some)
-            bar.update(len(some))
-            forecast.reached(start + len(some))
-
-
-def _opens(video: Source) -> bool:
+def open_source(source: Source) -> "Video":
+    """A video as it was read, so that its frames, times and boxes are those of its appearances."""
     from dldp_tf.video.decoding import open_video
 
-    try:
-        open_video(video.path, frame_rate=1)
-    except (InputError, OSError):
-        return False  # named when its turn comes
-    return True
+    return open_video(source.path, source.settings.get("frame_rate", source.frame_rate))
 
 
 def looks_like_scene(width: int, height: int) -> bool:
     return width > height
+
+
+def _appearance(source: Source, track: "FinishedTrack") -> Appearance:
+    _, rows = np.unique(np.floor(track.times * _TRAIL_POINTS_A_SECOND), return_index=True)
+    return Appearance(
+        source,
+        box=(*map(float, track.best.box),),  # type: ignore[arg-type]
+        frame=track.best.frame,
+        time=round(track.best.time, 6),
+        first_time=round(float(track.times[0]), 6),
+        last_time=round(float(track.times[-1]), 6),
+        track=track.track,
+        crops=tuple(crop.jpeg for crop in track.crops),
+        trail=np.column_stack([track.times, track.boxes])[np.union1d(rows, len(track.times) - 1)].astype(np.float32),
+    )
+
+
+def _kept(picture: Picture) -> bytes:
+    """A crop as it is stored: a small file as it is, and anything else as a JPEG."""
+    if isinstance(picture, str | os.PathLike):
+        path = Path(picture)
+        if path.is_file() and path.stat().st_size <= _LARGEST_KEPT_FILE:
+            return path.read_bytes()
+    elif isinstance(picture, bytes) and len(picture) <= _LARGEST_KEPT_FILE:
+        return picture
+    return encode_crop(read_picture(picture))
+
+
+def _in_batches(read: Callable[[Sequence[Source]], Findings], sources: Sequence[Source]) -> Iterator[Findings]:
+    size = _BATCH_SIZES[sources[0].kind]
+    with progress(label="reading", unit=f"{sources[0].kind}s", total=len(sources)) as bar:
+        for start in range(0, len(sources), size):
+            some = sources[start : start + size]
+            yield read(some)
+            bar.update(len(some))
+
+
+def _opens(video: Source) -> bool:
+    try:
+        open_source(video)
+    except (InputError, OSError):
+        return False  # named when its turn comes
+    return True
 
 
 def _warn_of_scenes(crops: Sequence[Source]) -> None:

@@ -1,23 +1,30 @@
 """What a gallery is made of, whether it is a folder, a video or an index."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 from dldp_tf.runtime.embeddings import Embeddings
 
-DATABASE_FILE = "index.sqlite"
+if TYPE_CHECKING:
+    from dldp_tf.tracking.appearances import FinishedTrack
 
-Kind = Literal["crop", "scene", "video"]
-KINDS: tuple[Kind, ...] = ("crop", "scene", "video")  # in the order in which they are read
+DATABASE_FILE = "index.sqlite"
+_NAMED_FILES = 3
+
+Kind = Literal["crop", "tracklet", "scene", "video"]
+KINDS: tuple[Kind, ...] = ("crop", "tracklet", "scene", "video")  # in the order in which they are read
 Box = tuple[float, float, float, float]  # x, y, width, height in pixels
 
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """One picture or one video."""
+    """One input: a picture, a video, or a tracklet, whose `path` is the best of its pictures."""
 
     path: Path
     kind: Kind
@@ -27,11 +34,17 @@ class Source:
     digest: bytes = b""  # of the content, to tell a changed file from a touched one
     duration: float | None = None  # of a video, in seconds
     frame_rate: float | None = None  # if the user overruled a video's own
+    settings: Mapping[str, Any] = field(default_factory=dict, hash=False)  # how it is read, by flag name
+    cut_short: str | None = None  # why a video could not be read to its end
+    table: Path | None = None  # that lists it
+    tracklet: str | None = None  # its name in that table, within its camera
+    pictures: tuple[Path, ...] = field(default=(), compare=False)  # a tracklet's, the best first
+    tail: bytes = b""  # an index's mark, which tells a file that has grown from a new one
 
 
 @dataclass(frozen=True, slots=True)
 class Appearance:
-    """One person, once: a crop, a box in a scene, or a track in a video, shown by its best frame."""
+    """One person, once: a crop, a tracklet, a box in a scene, or a track in a video, shown by its best frame."""
 
     source: Source
     box: Box | None = None
@@ -42,11 +55,36 @@ class Appearance:
     track: int | None = None
     crops: tuple[bytes, ...] = field(default=(), repr=False)  # encoded pictures, the best first
     key: str | None = None  # names it in its index, and in no other
+    trail: np.ndarray | None = field(default=None, repr=False, compare=False)  # float32 [N, 5]: time and box
+    joins: int | None = None  # the track in the previous segment that this one continues
 
     @property
     def crop(self) -> bytes | Path:
         """The best picture of the person."""
         return self.crops[0] if self.crops else self.source.path
+
+    def shares_frame(self, other: "Appearance") -> bool:
+        """Whether both are in one picture at once, and so are two people."""
+        if self.source.path != other.source.path or self.source.kind not in ("scene", "video"):
+            return False
+        return (self.first_time or 0) <= (other.last_time or 0) and (other.first_time or 0) <= (self.last_time or 0)
+
+    def as_json(self) -> dict[str, Any]:
+        """The fields of place and time that apply to this kind of source."""
+        source = self.source
+        fields = {
+            "path": str(source.path),
+            "box": self.box and [round(side, 1) for side in self.box],
+            "frame": self.frame,
+            "time": self.time,
+            "track": self.track,
+            "tracklet": source.tracklet,
+            "first_time": self.first_time,
+            "last_time": self.last_time,
+            "camera": source.camera,
+            "clock": None if source.start is None else clock_text(source.start + (self.time or 0)),
+        }
+        return {name: value for name, value in fields.items() if value is not None}
 
 
 @dataclass(frozen=True)
@@ -58,6 +96,31 @@ class Findings:
     embeddings: Embeddings  # one for each appearance
     continues: bool = False  # adds to what the index holds of the video, instead of replacing it
     resume: bytes | None = None  # where to go on, if the video has more
+    handover: bytes | None = None  # at a video's end: who is still in view, for the next segment
+    tracks: Sequence["FinishedTrack"] = ()  # in a video, one for each appearance: its boxes and crops by frame
+
+
+@dataclass
+class Coverage:
+    """What a job was given and did not cover, so that "not found" never hides "not searched"."""
+
+    skipped: dict[Path, str] = field(default_factory=dict)  # unreadable, with the cause
+    cut_short: dict[Path, str] = field(default_factory=dict)  # videos read as far as they go, with the cause
+    passed_over: list[Path] = field(default_factory=list)  # neither pictures nor video
+    no_clock: list[Path] = field(default_factory=list)  # read, but their names do not fit the start pattern
+
+    def text(self) -> str:
+        """A sentence for each kind of gap; empty if there is none."""
+        sentences = [
+            skipped_text(self.skipped),
+            _counted("Videos cut short", self.cut_short),
+            _counted("Passed over as neither picture nor video", self.passed_over),
+            _counted("Given no clock, as the name does not fit --start", self.no_clock),
+        ]
+        return " ".join(filter(None, sentences))
+
+    def as_json(self) -> dict[str, list[str]]:
+        return {name: list(map(str, paths)) for name, paths in vars(self).items()}
 
 
 @dataclass(frozen=True)
@@ -65,26 +128,16 @@ class Match:
     appearance: Appearance
     score: float
     same_person: bool | None  # None without a calibration
+    person: int | None = None  # in an index that has grouped its appearances into people
 
     @property
     def path(self) -> Path:
         return self.appearance.source.path
 
     def as_json(self) -> dict[str, Any]:
-        """The fields that apply to this kind of source."""
-        seen, source = self.appearance, self.appearance.source
-        optional = {
-            "box": seen.box and [round(side, 1) for side in seen.box],
-            "frame": seen.frame,
-            "time": seen.time,
-            "track": seen.track,
-            "first_time": seen.first_time,
-            "last_time": seen.last_time,
-            "camera": source.camera,
-            "clock": None if source.start is None else clock_text(source.start + (seen.time or 0)),
-        }
-        known = {name: value for name, value in optional.items() if value is not None}
-        return {"path": str(self.path), "score": self.score, "same_person": self.same_person, **known}
+        """The score and verdict, with the appearance's place and time."""
+        verdict = {"path": str(self.path), "score": self.score, "same_person": self.same_person}
+        return verdict | ({} if self.person is None else {"person": self.person}) | self.appearance.as_json()
 
 
 def is_index(path: Path) -> bool:
@@ -108,7 +161,12 @@ def printable(text: object) -> str:
 
 
 def skipped_text(skipped: Collection[Path]) -> str:
-    if not skipped:
+    return _counted("Skipped as unreadable", skipped)
+
+
+def _counted(label: str, paths: Collection[Path]) -> str:
+    if not paths:
         return ""
-    more = f" and {len(skipped) - 1:,} more" if len(skipped) > 1 else ""
-    return f"Skipped as unreadable: {len(skipped):,} ({printable(next(iter(skipped)))}{more})."
+    names = ", ".join(map(printable, islice(paths, _NAMED_FILES)))
+    more = f" and {len(paths) - _NAMED_FILES:,} more" if len(paths) > _NAMED_FILES else ""
+    return f"{label}: {len(paths):,} ({names}{more})."
