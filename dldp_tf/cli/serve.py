@@ -11,7 +11,7 @@ from dldp_tf.serving.settings import ServerSettings
 
 
 def main(options: ModelOption, settings: ServerSettings, detection: DetectorSettings) -> None:
-    require_extra("serve", "fastapi", "orjson", "prometheus_client", "uvicorn")
+    require_extra("serve", "fastapi", "httptools", "orjson", "prometheus_client", "uvicorn")
     from dldp_tf.serving.app import Server
 
     server = Server(options.model, settings, detection)

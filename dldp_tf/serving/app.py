@@ -18,6 +18,7 @@ from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.errors import InputError
 from dldp_tf.index.segments import UnreadableIndexError
 from dldp_tf.serving.batching import Batcher
+from dldp_tf.serving.connections import impatient_protocol
 from dldp_tf.serving.deployment import Deployment
 from dldp_tf.serving.guard import Guard, error_reply
 from dldp_tf.serving.metrics import Metrics
@@ -111,7 +112,9 @@ class Server:
         # Or a reply's second packet waits 40 ms for the first one's acknowledgement.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.url = f"http://{f'[{settings.host}]' if ipv6 else settings.host}:{self._socket.getsockname()[1]}"
-        config = uvicorn.Config(app, log_config=None, access_log=False, proxy_headers=False, ws="none")
+        config = uvicorn.Config(
+            app, http=impatient_protocol(), log_config=None, access_log=False, proxy_headers=False, ws="none"
+        )
         self._uvicorn = uvicorn.Server(config)
 
     def run(self) -> None:

@@ -51,16 +51,19 @@ class Guard:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        started, status, received = time.monotonic(), 500, 0
+        started, status, received, arriving = time.monotonic(), 500, 0, True
 
         async def receive_within_limits() -> Message:
-            nonlocal received
+            nonlocal received, arriving
+            if not arriving:  # A long reply listens for the client's leaving.
+                return await receive()
             try:
                 async with asyncio.timeout(started + UPLOAD_SECONDS - time.monotonic()):
                     message = await receive()
             except TimeoutError:
                 raise HTTPException(408, f"The request did not arrive within {UPLOAD_SECONDS} seconds.") from None
             received += len(message.get("body", b""))
+            arriving = message.get("more_body", False)
             if received > self._max_bytes:
                 raise HTTPException(413, self._too_large)
             return message

@@ -122,6 +122,8 @@ def _tensor(name: str, dtype: str, shape: list[int]) -> dict:
 
 def _parse(body: bytes, limits: ServerSettings) -> tuple[list, bool]:
     """A request's pictures, and whether it is in row form."""
+    if b'"pixels"' not in body:  # That signature sends a value for each byte of a picture.
+        uploads.check_values(body, limits)
     try:
         request = orjson.loads(body)
     except orjson.JSONDecodeError as error:

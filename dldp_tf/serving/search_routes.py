@@ -61,7 +61,7 @@ class SearchRequest(BaseModel):
 def search_routes(
     deployment: Deployment, batcher: Batcher, limits: ServerSettings, detection: DetectorSettings
 ) -> APIRouter:
-    router = APIRouter(prefix="/api", tags=["Search"])
+    router = APIRouter(prefix="/api", tags=["Search"], route_class=uploads.counting_route(limits))
     detecting = asyncio.Lock()
 
     @functools.cache
