@@ -144,11 +144,13 @@ def score_ranking(score_rows: ScoreRows, queries: Sequence[Sample], gallery: Seq
     scores = []
     for query, row in zip(queries, checked_rows(score_rows, len(queries), len(gallery)), strict=True):
         right, junk = judge.right_and_junk(query)
-        # Sorting values is many times faster than sorting indices, and only the hits' ranks are needed.
         wrong = row.copy()
         wrong[right] = wrong[junk] = wrong[judge.junk] = -np.inf
-        wrong.sort()
-        scores.append(score_query(row[right], wrong[len(right) + len(junk) + len(judge.junk) :], len(right)))
+        # Only the hits' ranks are needed, so nothing below the last hit is sorted, but for the best stranger.
+        count = len(gallery) - len(right) - len(junk) - len(judge.junk)
+        floor = min(row[right].min(initial=np.inf), wrong.max(initial=-np.inf))
+        ahead = np.sort(np.compress(wrong >= floor, wrong))
+        scores.append(score_query(row[right], ahead[max(len(ahead) - count, 0) :], len(right))._replace(wrong=count))
     return RankingScores.collect(scores, [query.person for query in queries], len(gallery))
 
 
