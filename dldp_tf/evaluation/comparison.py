@@ -35,8 +35,6 @@ class Comparison:
         if self.reranking.enabled and not self.method.is_plain:
             raise InputError("re-ranking and query expansion go with the plain model, not --features or --method.")
         searches = {id(dataset): self._scene_benchmark(dataset) for dataset in datasets}
-        if (self.scenes.protocol or self.scenes.true_boxes) and not any(searches.values()):
-            raise InputError("--protocol and --true_boxes are for the person-search benchmarks, cuhk_sysu and prw.")
         for dataset in datasets:
             for model in models.values():
                 if model and searches[id(dataset)]:

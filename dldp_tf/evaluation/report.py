@@ -25,7 +25,7 @@ def write_report(path: Path, evaluations: Sequence[Evaluation], ap_rule: str = "
         ap_rule=ap_rule,
         measures=list(MEASURES.values()),
         results=[_result(evaluation, ap_rule) for evaluation in evaluations],
-        curves=reports.figure_uri(_curves(evaluations, ap_rule)),
+        curves={name: reports.figure_uri(figure) for name, figure in _curves(evaluations, ap_rule).items()},
         thumbnail=_thumbnail,
     )
 
@@ -42,9 +42,10 @@ def _result(evaluation: Evaluation, ap_rule: str) -> dict[str, Any]:
     }
 
 
-def _curves(evaluations: Sequence[Evaluation], ap_rule: str) -> Figure:
-    figure = Figure(figsize=(11, 4), layout="constrained")
-    cmc, roc = figure.subplots(1, 2)
+def _curves(evaluations: Sequence[Evaluation], ap_rule: str) -> dict[str, Figure]:
+    """Two figures, so that a narrow screen can stack them."""
+    figures = {name: Figure(figsize=(4.6, 3.6)) for name in ("CMC", "ROC")}
+    cmc, roc = (figure.subplots() for figure in figures.values())
     false_alarms = np.geomspace(0.1, 100, 60)
     lines = []
     for evaluation in evaluations:
@@ -61,7 +62,7 @@ def _curves(evaluations: Sequence[Evaluation], ap_rule: str) -> Figure:
         axes.grid(alpha=0.3)
     for text in cmc.legend(lines, [f"{each.model} on {each.dataset}" for each in evaluations]).get_texts():
         text.set_parse_math(False)
-    return figure
+    return figures
 
 
 def _thumbnail(picture: Picture) -> str | None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from tabulate import tabulate
 
 from dldp_tf.data.dataset import Sample
 from dldp_tf.data.pictures import Picture
@@ -18,13 +19,12 @@ MEASURES = {"map": "mAP", **{f"rank{rank}": f"rank-{rank}" for rank in RANKS}}
 _ROC_POINTS = (1, 5, 10, 50)  # false alarms, in percent
 _EXAMPLES = 12
 _RANKS_SHOWN = 10
-_MATCHES_SHOWN = 16  # junk included
 
 
 class RankedPicture(NamedTuple):
     picture: Picture
     score: float
-    verdict: str  # right, wrong or junk
+    verdict: str  # right or wrong
 
 
 class Example(NamedTuple):
@@ -75,15 +75,13 @@ def example_queries(count: int) -> set[int]:
 
 
 def best_matches(scores: np.ndarray, right: np.ndarray, junk: np.ndarray) -> list[tuple[int, float, str]]:
-    """The head of one query's ranking as (column, score, verdict), with ties broken as in its scores."""
+    """The first ranks of one query as (column, score, verdict), with ties broken as in its scores. Junk has no rank."""
     is_right = np.zeros(len(scores), bool)
     is_right[right] = True
-    floor = np.sort(scores)[-_MATCHES_SHOWN:][:1]
-    head = np.flatnonzero(scores >= floor) if len(scores) else np.empty(0, int)
-    head = head[np.lexsort((is_right[head], -scores[head]))][:_MATCHES_SHOWN]
-    verdicts = np.where(np.isin(head, junk), "junk", np.where(is_right[head], "right", "wrong"))
-    shown = np.cumsum(verdicts != "junk") <= _RANKS_SHOWN
-    return list(zip(head[shown].tolist(), scores[head[shown]].tolist(), verdicts[shown].tolist(), strict=True))
+    ranked = np.delete(np.arange(len(scores)), junk.astype(int))
+    head = ranked[np.lexsort((is_right[ranked], -scores[ranked]))][:_RANKS_SHOWN]
+    verdicts = np.where(is_right[head], "right", "wrong")
+    return list(zip(head.tolist(), scores[head].tolist(), verdicts.tolist(), strict=True))
 
 
 def table(evaluations: Sequence[Evaluation], ap_rule: str = "step") -> list[list[Any]]:
@@ -96,13 +94,8 @@ def table(evaluations: Sequence[Evaluation], ap_rule: str = "step") -> list[list
 def text_table(evaluations: Sequence[Evaluation], ap_rule: str = "step") -> str:
     summaries = [evaluation.summary(ap_rule) for evaluation in evaluations]
     counts = ("queries", "skipped_queries", "gallery")
-    rows = [[*_headings(ap_rule), "queries", "skipped", "gallery"]]
-    rows += [[*score_cells(summary), *(f"{summary[name]:,}" for name in counts)] for summary in summaries]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join(cell.ljust(widths[at]) if at < 2 else cell.rjust(widths[at]) for at, cell in enumerate(row))
-        for row in rows
-    ]
+    rows = [[*score_cells(summary), *(f"{summary[name]:,}" for name in counts)] for summary in summaries]
+    lines = [_tabulated(rows, [*_headings(ap_rule), "queries", "skipped", "gallery"], "plain")]
     if any(summary["skipped_queries"] for summary in summaries):
         lines.append("Skipped queries have no true match in the gallery, and are left out of the scores.")
     lines += [
@@ -115,10 +108,8 @@ def text_table(evaluations: Sequence[Evaluation], ap_rule: str = "step") -> str:
 
 def latex_table(evaluations: Sequence[Evaluation], ap_rule: str = "step") -> str:
     """A tabular that needs no package."""
-    rows = [_headings(ap_rule), *(score_cells(evaluation.summary(ap_rule)) for evaluation in evaluations)]
-    header, *body = (" & ".join(map(_latex, row)) + r" \\" for row in rows)
-    opening = rf"\begin{{tabular}}{{ll{'r' * len(MEASURES)}}}"
-    return "\n".join([opening, r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
+    rows = [[*map(_latex, score_cells(evaluation.summary(ap_rule)))] for evaluation in evaluations]
+    return _tabulated(rows, _headings(ap_rule), "latex_raw") + "\n"
 
 
 def score_cells(summary: dict[str, Any]) -> list[str]:
@@ -137,7 +128,13 @@ def _headings(ap_rule: str) -> list[str]:
     return ["model", "data set", f"mAP ({ap_rule})", *list(MEASURES.values())[1:]]
 
 
+def _tabulated(rows: list[list[str]], headings: list[str], style: str) -> str:
+    alignment = ("left", "left", *["right"] * (len(headings) - 2))
+    return tabulate(rows, headings, style, disable_numparse=True, colalign=alignment)
+
+
 def _latex(text: str) -> str:
+    """tabulate's own escaping misses ±, and a [ or * that would join the previous row's line break."""
     commands = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
     commands |= {"[": "{[}", "*": "{*}", "<": "$<$", ">": "$>$", "|": "$|$"}
     return re.sub(r"[\\~^±\[*<>|&%$#_{}]", lambda match: commands.get(match[0], "\\" + match[0]), text)

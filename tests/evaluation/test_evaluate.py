@@ -87,7 +87,7 @@ def test_report_marks_matches_and_keeps_text_as_text(dldp, stored, tmp_path):
     outcome = dldp("evaluate", **stored(), report=tmp_path / "report.html")
     assert "Skipped queries have no true match" in outcome.out
     page = (tmp_path / "report.html").read_text()
-    assert re.findall(r'<figure class="(\w+)"', page)[:6] == ["query", "junk", "wrong", "right", "query", "right"]
+    assert re.findall(r'<figure class="(\w+)"', page)[:6] == ["query", "wrong", "right", "query", "right", "wrong"]
     assert '<figure class="skipped" title="cy.jpg">' in page
     assert "&lt;b&gt;bo" in page
     assert "<b>" not in page
@@ -103,13 +103,31 @@ def test_several_rows_as_json_csv_and_latex(dldp, stored, tmp_path, monkeypatch)
     assert [(row["model"], row["map"]) for row in results] == [("peer_1.npz", 75), ("=2&.npz", 75)]
     rows = csv.DictReader((tmp_path / "t.csv").read_text().splitlines())
     assert [(row["model"], row["map"]) for row in rows] == [("peer_1.npz", "75.0"), ("'=2&.npz", "75.0")]
-    assert r"=2\&.npz & people & 75.0 & 50.0 & 100.0 & 100.0 & 100.0 \\" in (tmp_path / "t.tex").read_text()
+    assert r"=2\&.npz & people & 75.0 & 50.0 & 100.0 & 100.0 & 100.0 \\" in " ".join(
+        (tmp_path / "t.tex").read_text().split()
+    )
+    assert dldp("evaluate", **flags, csv="t.csv", latex="t.tex").status == 0
 
 
 def test_the_table_is_never_written_over(dldp, stored):
     flags = stored()
-    assert "one of the inputs" in dldp("evaluate", **flags, csv=flags["dataset"]).err
+    assert "also an input" in dldp("evaluate", **flags, csv=flags["dataset"]).err
     assert flags["dataset"].read_text() == TABLE
+
+
+@pytest.mark.parametrize("flag", ["report", "csv", "latex"])
+def test_a_photo_is_never_written_over(dldp, stored, tmp_path, flag):
+    layouts.save(tmp_path / "photo.jpg")
+    photo = (tmp_path / "photo.jpg").read_bytes()
+    assert dldp("evaluate", **stored(), **{flag: tmp_path / "photo.jpg"}).status == 2
+    assert (tmp_path / "photo.jpg").read_bytes() == photo
+
+
+@pytest.mark.parametrize(
+    "flag", ["rerank_k1", "expansion_k", "atoms", "rounds", "components", "mgn_steps", "min_score", "boxes_per_image"]
+)
+def test_a_flag_that_would_change_nothing_is_refused(dldp, stored, flag):
+    assert f"--{flag} does not apply" in dldp("evaluate", **stored(), **{flag: 5}).err
 
 
 def test_a_model_its_stored_embeddings_and_the_python_api_agree(dldp, model, root, tmp_path):

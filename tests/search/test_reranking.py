@@ -2,8 +2,14 @@ import numpy as np
 import pytest
 
 from dldp_tf import Embeddings, InputError, similarity
+from dldp_tf.evaluation.scorers import ExpertScores
 from dldp_tf.runtime.embeddings import unit_length
-from dldp_tf.search.reranking import RerankSettings, refined_scores
+from dldp_tf.search.reranking import RerankSettings
+
+
+def refined_scores(probes, gallery, settings):
+    rows = np.split(np.arange(len(probes) + len(gallery)), [len(probes)])
+    return ExpertScores(Embeddings.concatenate([probes, gallery]), *rows, settings)(slice(None))
 
 
 def clustered(count, experts=2):
