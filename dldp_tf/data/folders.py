@@ -7,30 +7,20 @@ from pathlib import Path
 
 from dldp_tf.errors import InputError
 
-# HEIC cannot be read. It is listed so that a phone's pictures are refused by name, not passed over.
-EXTENSIONS = frozenset(
-    {
-        ".jpg",
-        ".jpeg",
-        ".jpe",
-        ".jfif",
-        ".png",
-        ".bmp",
-        ".webp",
-        ".avif",
-        ".tif",
-        ".tiff",
-        ".gif",
-        ".ppm",
-        ".pgm",
-        ".heic",
-    }
-)
+EXTENSIONS = frozenset({
+    ".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm",
+    ".tif", ".tiff", ".webp",
+})  # fmt: skip
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
 
 def picture_names(folder: Path, extensions: Set[str] = EXTENSIONS) -> list[str]:
-    """The sorted relative paths of all pictures under `folder`, less hidden and system files.
+    """Those of `file_names` that end in one of `extensions`, in any letter case."""
+    return [name for name in file_names(folder) if name[name.rfind(".") :].lower() in extensions]
+
+
+def file_names(folder: Path) -> list[str]:
+    """The sorted relative paths of all that is under `folder` and no folder itself, less hidden and system files.
 
     Links are followed, but each folder is read once, under its real name if that is inside too.
     """
@@ -52,6 +42,6 @@ def picture_names(folder: Path, extensions: Set[str] = EXTENSIONS) -> list[str]:
                     continue
                 if entry.is_dir():
                     (waiting.append if entry.is_symlink() else waiting.appendleft)(f"{prefix}{name}/")
-                elif name[name.rfind(".") :].lower() in extensions:
+                else:
                     names.append(prefix + name)
     return sorted(names)

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import time
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -12,15 +13,15 @@ from dldp_tf.progress import progress
 from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.runtime.model import Model
 from dldp_tf.storage import check_version
-from dldp_tf.tracking.looks import look_at, spaced
-from dldp_tf.tracking.tracker import Likeness, Tracker
+from dldp_tf.tracking.looks import look_at
+from dldp_tf.tracking.tracker import START_MARGIN, Likeness, Tracker
 from dldp_tf.tracking.tracks import Crop, Track
 from dldp_tf.video.decoding import Video
 from dldp_tf.video.settings import VideoSettings
 
 __all__ = ["Crop", "FinishedTrack", "Stretch", "VideoSettings", "appearance_batches", "find_appearances"]
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -34,6 +35,7 @@ class FinishedTrack:
     scores: np.ndarray  # [N]
     crops: list[Crop]  # up to eight, spread over the track; best first
     embeddings: Embeddings  # of the crops' JPEG bytes, so another model can embed exactly the same pictures
+    joins: int | None = None  # the number of the track in the previous segment that this one continues
 
     @property
     def best(self) -> Crop:
@@ -47,6 +49,7 @@ class Stretch:
     appearances: list[FinishedTrack]
     checkpoint: bytes | None  # None in the last batch. It holds crops of people still in view.
     frame: int  # how far the pass has come
+    handover: bytes | None = None  # in the last batch: the embeddings and motion of the people still in view
 
 
 def find_appearances(
@@ -64,40 +67,64 @@ def appearance_batches(
     settings: VideoSettings | None = None,
     *,
     resume: bytes | None = None,
+    handover: bytes | None = None,
+    pause: float = 0,
     batch_seconds: float = 10,
 ) -> Iterator[Stretch]:
     """Streams a batch after each `batch_seconds` of work.
 
     Given a batch's checkpoint as `resume`, it yields just the appearances that would have followed that batch.
+    Given the `handover` of a segment that ended `pause` seconds before this one starts, it knows the people in view.
     """
     settings = settings or VideoSettings()
-    tracker = Tracker((video.width, video.height), detector.min_score, settings.lost_seconds)
-    start, start_time = 1, None
+    # A user's own boxes are taken at their word.
+    margin = 0 if detector.looks_up else START_MARGIN
+    tracker = Tracker((video.width, video.height), detector.min_score, settings.lost_seconds, margin)
+    start, start_time, damaged = 1, None, 0
     if resume:
-        state = json.loads(resume)
-        check_version(video.path, state["format_version"], CHECKPOINT_VERSION)
-        start, start_time, tracker = state["frame"], state["time"], tracker.restored(state["tracker"])
+        state = _read_state(resume, video)
+        start, start_time, damaged = state["frame"], state["time"], state.get("damaged", 0)
+        tracker = tracker.restored(state["tracker"])
         if state["model_id"] != model.model_id:
             tracker.likeness = Likeness()
+            tracker.tracks = [track for track in tracker.tracks if track.crops]
             for track in tracker.tracks:
                 track.feature = model.embed([crop.jpeg for crop in track.crops]).pooled().side_by_side()[0]
+    elif handover and (state := _read_state(handover, video))["model_id"] == model.model_id:
+        tracker = tracker.restored(state["tracker"]).carried_over(state["time"] + max(pause, 0))
     period, min_motion = (0, 0) if detector.looks_up else (1 / settings.looks_per_second, settings.min_motion)
-    frames = spaced(video.frames(start, start_time), period)
+    listed = getattr(detector, "listed", bool)
+    frames = (frame for frame in video.frames(start, start_time, period=period) if listed(frame.number))
     ended: list[Track] = []
     due, reached = time.monotonic() + batch_seconds, start - 1
     with progress(label=video.path.name, unit="frames", total=video.frame_count, initial=reached) as bar:
-        for look in look_at(frames, tracker.size, detector, model, min_motion):
-            tracker.follow_camera(look.shift)
+        for look in look_at(frames, detector, model, min_motion):
             # A resumed run starts with a fresh look, so only one of those can be the place to resume from.
+            tracker.follow_camera(look.shift)
             if look.fresh and time.monotonic() >= due:
-                state = {"format_version": CHECKPOINT_VERSION, "model_id": model.model_id}
-                state |= {"frame": look.frame, "time": look.time, "tracker": tracker.to_json()}
-                yield Stretch([_appearance(track, model) for track in ended], json.dumps(state).encode(), look.frame)
+                checkpoint = _state(tracker, model, frame=look.frame, time=look.time, damaged=damaged or video.damaged)
+                yield Stretch([_appearance(track, model) for track in ended], checkpoint, look.frame)
                 ended, due = [], time.monotonic() + batch_seconds
             ended += tracker.update(look)
             bar.update(look.frame - reached)
             reached = look.frame
-    yield Stretch([_appearance(track, model) for track in ended + tracker.finish()], None, reached)
+    video.damaged = max(video.damaged, damaged)
+    in_view = set(tracker.tracks)
+    ended += tracker.finish()
+    tracker.tracks = [dataclasses.replace(t, sightings=t.sightings[-1:], crops=[]) for t in ended if t in in_view]
+    handover = _state(tracker, model, time=(tracker.time or 0) + 1 / video.rate)
+    yield Stretch([_appearance(track, model) for track in ended], None, reached, handover)
+
+
+def _state(tracker: Tracker, model: Model, **place: float) -> bytes:
+    state = {"format_version": CHECKPOINT_VERSION, "model_id": model.model_id, "tracker": tracker.to_json()}
+    return json.dumps(state | place).encode()
+
+
+def _read_state(stored: bytes, video: Video) -> dict[str, Any]:
+    state = json.loads(stored)
+    check_version(video.path, state["format_version"], CHECKPOINT_VERSION)
+    return state
 
 
 def _appearance(track: Track, model: Model) -> FinishedTrack:
@@ -106,4 +133,5 @@ def _appearance(track: Track, model: Model) -> FinishedTrack:
     # Poor crops show other people or half a body, and would blur the person's embedding.
     crops = [crop for crop in crops if crop.quality >= 0.25 * crops[0].quality]
     embeddings = model.embed([crop.jpeg for crop in crops])
-    return FinishedTrack(track.number, rows[:, 0].astype(int), rows[:, 1], rows[:, 2:6], rows[:, 6], crops, embeddings)
+    frames, times = rows[:, 0].astype(int), rows[:, 1]
+    return FinishedTrack(track.number, frames, times, rows[:, 2:6], rows[:, 6], crops, embeddings, track.joins)

@@ -1,8 +1,9 @@
 """Picks the frames worth a look, and detects and embeds the people in them on every core."""
 
 import dataclasses
+import functools
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
@@ -30,37 +31,25 @@ class People:
 class Look:
     frame: int
     time: float
-    people: People
+    size: tuple[int, int]  # of the frame
     fresh: bool  # False: nothing moved, so `people` are those of the previous look
     shift: np.ndarray  # how far the camera moved the picture since the previous look, in pixels
+    people: People
 
 
-def spaced(frames: Iterable[Frame], period: float) -> Iterator[Frame]:
-    """The first frame, the last, and between them the one nearest to `period` seconds after each choice."""
-    chosen = previous = None
-    for frame in frames:
-        if not chosen or not previous or frame.time + (frame.time - previous.time) / 2 >= chosen.time + period - 1e-6:
-            chosen = frame
-            yield frame
-        previous = frame
-    if previous and previous is not chosen:
-        yield previous
-
-
-def look_at(
-    frames: Iterable[Frame], size: tuple[int, int], detector: Detector, model: Model, min_motion: float
-) -> Iterator[Look]:
+def look_at(frames: Iterable[Frame], detector: Detector, model: Model, min_motion: float) -> Iterator[Look]:
     """One look for each frame, in order. The detector runs only once `min_motion` of the picture has changed."""
-    small = thumbnail_size(*size)
     cores = usable_cores()
     # Looks wait here while the detector works ahead. Still ones hold no pixels, so many of them may wait.
-    waiting: deque[tuple[int, float, Future[People], bool, np.ndarray]] = deque()
+    waiting: deque[tuple[Future[People], Callable[[People], Look], bool]] = deque()
     busy = 0
-    reference, reference_time = None, 0.0
+    reference, reference_time, size = None, 0.0, None
     pool = ThreadPoolExecutor(cores)
     try:
         for frame in frames:
-            grey, shift = frame.grey(*small), np.zeros(2)
+            if frame.size != size:
+                reference, size = None, frame.size
+            grey, shift = frame.grey(*thumbnail_size(*size)), np.zeros(2)
             fresh = (
                 reference is None
                 or frame.time - reference_time >= _LONGEST_REST
@@ -71,14 +60,14 @@ def look_at(
                     shift = camera_shift(reference, grey) * size
                 reference, reference_time = grey, frame.time
                 people = pool.submit(_find_people, frame, detector, model)
-            waiting.append((frame.number, frame.time, people, fresh, shift))
+            waiting.append((people, functools.partial(Look, frame.number, frame.time, size, fresh, shift), fresh))
             busy += fresh
-            while waiting and (busy > 2 * cores or waiting[0][2].done()):
-                number, time, found, was_fresh, moved = waiting.popleft()
+            while waiting and (busy > 2 * cores or waiting[0][0].done()):
+                found, look, was_fresh = waiting.popleft()
                 busy -= was_fresh
-                yield Look(number, time, found.result(), was_fresh, moved)
-        for number, time, found, was_fresh, moved in waiting:
-            yield Look(number, time, found.result(), was_fresh, moved)
+                yield look(found.result())
+        for found, look, _ in waiting:
+            yield look(found.result())
     finally:
         pool.shutdown(cancel_futures=True)
 

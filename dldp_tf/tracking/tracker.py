@@ -20,7 +20,7 @@ _HEIGHT_NOISE = 0.12  # of the logarithm of a box's height
 _LOOKS_WEIGHT = 6.0  # what it costs to look like a stranger
 _UNCONFIRMED_COST = 1.0
 _MOST_COVERED = 0.7
-_START_MARGIN = 0.1
+START_MARGIN = 0.1
 _CONFIRM_SECONDS = 0.4  # a track counts once it has lasted this long
 _PROBATION_SECONDS = 0.6  # until then, it ends if it is not seen for this long
 
@@ -54,6 +54,7 @@ class Tracker:
     size: tuple[int, int]  # of the frames
     min_score: float
     lost_seconds: float
+    start_margin: float = START_MARGIN
     tracks: list[Track] = dataclasses.field(default_factory=list)
     likeness: Likeness = dataclasses.field(default_factory=Likeness)
     confirmed: int = 0
@@ -66,8 +67,10 @@ class Tracker:
     def update(self, look: Look) -> list[Track]:
         """Takes the next look and returns the tracks that have ended."""
         previous, self.time = self.time, look.time
-        gap = 0.0 if previous is None else look.time - previous
+        gap = 0.0 if previous is None else max(look.time - previous, 0)
         ended = self._end([track for track in self.tracks if look.time - track.last_seen > self._patience(track)])
+        if look.size != self.size:  # A track's boxes are all in the same pixels.
+            ended, self.size = ended + self.finish(), look.size
         for track in self.tracks:
             track.predict(gap)
         found = look.people.detections
@@ -103,13 +106,27 @@ class Tracker:
     def finish(self) -> list[Track]:
         return self._end(self.tracks)
 
+    def carried_over(self, seconds: float) -> Self:
+        """For the next segment, whose clock starts `seconds` later. It knows the people in view, but not their past."""
+        tracks = [Track.from_json(track.to_json()) for track in self.tracks if track.number]
+        for number, track in enumerate(tracks, 1):
+            _, time, *rest = track.sightings[-1]
+            track.sightings, track.crops, track.crop_period = [[0, time - seconds, *rest]], [], Track.crop_period
+            track.number, track.joins = number, track.number
+        time = None if self.time is None else self.time - seconds
+        return dataclasses.replace(self, tracks=tracks, confirmed=len(tracks), time=time)
+
     def to_json(self) -> dict[str, Any]:
         tracks = [track.to_json() for track in self.tracks]
-        return {"tracks": tracks, "likeness": vars(self.likeness), "confirmed": self.confirmed, "time": self.time}
+        state = {"tracks": tracks, "likeness": vars(self.likeness), "confirmed": self.confirmed, "time": self.time}
+        return state | {"size": self.size}
 
     def restored(self, state: dict[str, Any]) -> Self:
         tracks = [Track.from_json(track) for track in state["tracks"]]
-        return dataclasses.replace(self, **{**state, "tracks": tracks, "likeness": Likeness(**state["likeness"])})
+        size = tuple(state.get("size", self.size))
+        return dataclasses.replace(
+            self, **{**state, "tracks": tracks, "likeness": Likeness(**state["likeness"]), "size": size}
+        )
 
     def _patience(self, track: Track) -> float:
         return self.lost_seconds if track.number else _PROBATION_SECONDS
@@ -117,8 +134,9 @@ class Tracker:
     def _end(self, tracks: list[Track]) -> list[Track]:
         """Drops false alarms: a post or a bag passes the threshold now and then, and a person most of the time."""
         self.tracks = [track for track in self.tracks if track not in tracks]
-        confirmed = [track for track in tracks if track.number]
+        confirmed = [track for track in tracks if track.number and track.crops]
         for track in confirmed:
+            track.sightings = [row for row in track.sightings if row[0] or not track.joins]
             while track.sightings[-1][-1] < self.min_score:
                 track.sightings.pop()
         return [track for track in confirmed if np.median([row[-1] for row in track.sightings]) >= self.min_score]
@@ -126,7 +144,7 @@ class Tracker:
     @property
     def _start_score(self) -> float:
         """Starting a track takes more certainty than continuing one."""
-        return min(self.min_score + _START_MARGIN, (self.min_score + 1) / 2)
+        return min(self.min_score + self.start_margin, (self.min_score + 1) / 2)
 
     def _match(self, tracks: list[Track], rows: np.ndarray, look: Look, most_cost: float) -> dict[Track, int]:
         if not tracks or not len(rows):

@@ -41,6 +41,7 @@ class Track:
     sightings: list[list[float]] = dataclasses.field(default_factory=list)  # frame, time, box, score
     crops: list[Crop] = dataclasses.field(default_factory=list)
     crop_period: float = 0.25
+    joins: int | None = None  # its number in the previous segment, whose last sighting it holds as frame 0
 
     @property
     def last_seen(self) -> float:

@@ -1,5 +1,6 @@
 import json
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -9,8 +10,7 @@ from dldp_tf.data.rendered.scenes import render_video, street_frames
 from dldp_tf.detection.boxes import Detections, iou
 from dldp_tf.detection.detector import Detector
 from dldp_tf.tracking.appearances import VideoSettings, appearance_batches, find_appearances
-from dldp_tf.tracking.looks import spaced
-from dldp_tf.video.decoding import Frame, open_video
+from dldp_tf.video.decoding import open_video
 from dldp_tf.video.motion import camera_shift, changed_share
 
 
@@ -73,8 +73,8 @@ def test_resuming_gives_exactly_the_rest(street, model):
         track["feature"] = [1.0, 0.0]
     *_, last = appearance_batches(video, detector, model, resume=json.dumps(state).encode())
     assert max(one.track for one in last.appearances) == 3
-    with pytest.raises(InputError, match="format version 2"):
-        next(appearance_batches(video, detector, model, resume=json.dumps(state | {"format_version": 2}).encode()))
+    with pytest.raises(InputError, match="format version 3"):
+        next(appearance_batches(video, detector, model, resume=json.dumps(state | {"format_version": 3}).encode()))
 
 
 def test_stillness_spares_the_detector_and_keeps_a_person_who_stands(tmp_path, model):
@@ -86,17 +86,51 @@ def test_stillness_spares_the_detector_and_keeps_a_person_who_stands(tmp_path, m
         Image.fromarray(grainy.clip(0, 255).astype(np.uint8)).save(tmp_path / f"{number}.bmp")
     truth = [boxes for _, boxes in scenes]
     gated, ungated = TrueBoxes(truth), TrueBoxes(truth)
-    (person,) = find_appearances(open_video(tmp_path, 2), gated, model)
+    (person,) = find_appearances(open_video(tmp_path, VideoSettings(frame_rate=2)), gated, model)
     assert person.frames.tolist() == list(range(21, 76))
     assert sorted(gated.asked) == [1, *range(21, 30), *range(69, 77)]
-    list(find_appearances(open_video(tmp_path, 2), ungated, model, VideoSettings(min_motion=0)))
+    list(
+        find_appearances(open_video(tmp_path, VideoSettings(frame_rate=2)), ungated, model, VideoSettings(min_motion=0))
+    )
     assert len(ungated.asked) == len(scenes)
 
 
-@pytest.mark.parametrize(("rate", "stride"), [(1, 1), (5, 1), (7, 2), (25, 6), (60, 15)])
-def test_looks_follow_the_clock(rate, stride):
-    frames = [Frame(number + 1, number / rate, None) for number in range(62)]
-    assert [frame.number for frame in spaced(frames, 0.25)] == sorted({*range(1, 63, stride), 62})
+def film(path, scenes, rate=10):
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", rate, {"preset": "veryfast"})
+        stream.width, stream.height = scenes[0].size
+        for scene in scenes:
+            container.mux(stream.encode(av.VideoFrame.from_image(scene)))
+        container.mux(stream.encode())
+    return path
+
+
+def test_a_track_is_joined_across_segments(tmp_path, model):
+    scenes, truth = zip(*street_frames(people=3, frames=100, seed=0), strict=True)
+    segments = [slice(0, 45), slice(45, 70), slice(70, 100)]
+    handover, people, joined = None, {}, []
+    for number, part in enumerate(segments):
+        video, detector = open_video(film(tmp_path / f"{number}.mp4", scenes[part])), TrueBoxes(truth[part])
+        (late,) = appearance_batches(video, detector, model, handover=handover, pause=60, batch_seconds=1e9)
+        assert not any(one.joins for one in late.appearances)
+        (batch,) = appearance_batches(video, detector, model, handover=handover, batch_seconds=1e9)
+        earlier, people = people, {one.track: people_in(one, truth[part]) for one in batch.appearances}
+        joined.append(sorted((*earlier[one.joins], *people[one.track]) for one in batch.appearances if one.joins))
+        assert all(one.frames[0] >= 1 and one.times[0] >= 0 for one in batch.appearances)
+        handover = batch.handover
+        assert b"jpeg" not in handover
+    assert joined == [[], [(1, 1), (2, 2)], [(2, 2), (3, 3)]]
+
+
+def test_after_a_change_of_size_boxes_are_in_their_own_frames_pixels(tmp_path, model):
+    parts = [list(street_frames(people=1, frames=40, seed=0, size=size)) for size in ((240, 136), (480, 272))]
+    scenes, truth = zip(*parts[0][:10], *parts[1][10:20], strict=True)
+    halves = film(tmp_path / "a.h264", scenes[:10]), film(tmp_path / "b.h264", scenes[10:])
+    (tmp_path / "both.h264").write_bytes(b"".join(half.read_bytes() for half in halves))
+    found = list(find_appearances(open_video(tmp_path / "both.h264"), TrueBoxes(truth), model))
+    assert [one.frames[[0, -1]].tolist() for one in found] == [[1, 10], [11, 20]]
+    for one in found:
+        assert one.boxes.tolist() == [list(truth[frame - 1][1]) for frame in one.frames]
 
 
 def test_a_camera_move_is_told_from_a_person_moving():

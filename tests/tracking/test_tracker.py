@@ -14,7 +14,9 @@ def track(frames, period=0.25, shifts=None):
         found = Detections.from_rows([[x, 100, 40, 100, score] for x, _, score in seen])
         features = np.eye(4)[[who for _, who, _ in seen]] * (found.scores >= 0.5)[:, None]
         tracker.follow_camera(np.array([shifts[number] if shifts else 0, 0]))
-        ended += tracker.update(Look(number, number * period, People(found, [CROP] * len(seen), features), True, None))
+        ended += tracker.update(
+            Look(number, number * period, (5000, 500), True, None, People(found, [CROP] * len(seen), features))
+        )
     ended = sorted(ended + tracker.finish(), key=lambda one: one.number)
     return [{row[0]: row[2] for row in one.sightings} for one in ended], ended
 

@@ -7,7 +7,9 @@ import pytest
 from PIL import Image
 
 from dldp_tf import InputError
-from dldp_tf.video.decoding import ASSUMED_RATE, open_video
+from dldp_tf.video.decoding import open_video
+from dldp_tf.video.frame_folders import ASSUMED_RATE
+from dldp_tf.video.settings import VideoSettings
 
 
 def numbered(number, size=(96, 64)):
@@ -78,16 +80,16 @@ def test_a_title_that_is_not_utf8_is_no_obstacle(tmp_path):
 def test_uneven_timestamps_are_kept_unless_a_rate_is_given(tmp_path):
     path = write(tmp_path / "a.mkv", count=5, milliseconds=[5000, 5040, 5400, 9000, 9040])
     assert [frame.time for frame in open_video(path).frames()] == pytest.approx([0, 0.04, 0.4, 4, 4.04])
-    assert [frame.time for frame in open_video(path, 2).frames()] == [0, 0.5, 1, 1.5, 2]
+    assert [frame.time for frame in open_video(path, VideoSettings(frame_rate=2)).frames()] == [0, 0.5, 1, 1.5, 2]
 
 
-def test_joined_recordings_keep_one_clock_and_one_size(tmp_path):
+def test_joined_recordings_keep_one_clock_and_their_own_sizes(tmp_path):
     parts = write(tmp_path / "a.ts"), write(tmp_path / "b.ts", first=41, size=(192, 128))
     (tmp_path / "both.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
     frames = list(open_video(tmp_path / "both.ts").frames())
     assert [spelled(frame) for frame in frames] == list(range(1, 81))
     assert [frame.time for frame in frames] == pytest.approx(np.arange(80) / 25)
-    assert {frame.pixels.shape for frame in frames} == {(64, 96, 3)}
+    assert [frame.pixels.shape for frame in frames] == [(64, 96, 3)] * 40 + [(128, 192, 3)] * 40
 
 
 @pytest.mark.parametrize(("rotation", "turn"), [(90, "ROTATE_90"), (180, "ROTATE_180"), (-90, "ROTATE_270")])
@@ -118,7 +120,7 @@ def test_a_file_that_was_cut_short_gives_what_it_has_and_says_so(tmp_path, caplo
     video = open_video(path)
     frames = list(video.frames())
     assert 10 < len(frames) < 30
-    assert video.damaged
+    assert video.cut_short == f"ends at {len(frames) / 25:.1f} s of 1.6"
     assert "ends at" in caplog.text
 
 
