@@ -10,7 +10,8 @@ from dldp_tf.data.tables import read_table, write_table
 from dldp_tf.evaluation.methods.settings import FeatureSettings
 from dldp_tf.evaluation.protocols import trials
 
-SMALL = {"components": 30, "atoms": 8, "rounds": 2, "tracklets": True}
+SMALL = {"kissme": {"components": 30}, "xqda": {"components": 30}, "dgm": {"components": 30, "rounds": 2}}
+SMALL["vgfl"] = SMALL["dgm"] | {"atoms": 8}
 MGN = {"mgn_backbone": "small", "mgn_height": 48, "mgn_width": 16, "mgn_steps": 30}
 
 
@@ -35,7 +36,8 @@ def table(tmp_path_factory):
     ids=lambda flags: " ".join(map(str, list(flags.values())[:3])),
 )
 def test_every_method_is_far_above_chance(dldp, table, flags):
-    assert dldp("evaluate", dataset=table, json=True, **SMALL, **flags).json()["rank1"] > 15
+    small = SMALL.get(flags.get("method"), {})
+    assert dldp("evaluate", dataset=table, tracklets=True, json=True, **small, **flags).json()["rank1"] > 15
 
 
 def test_a_method_that_learns_needs_a_training_split(dldp, table, tmp_path):
@@ -48,7 +50,8 @@ def test_the_ablations_agree_with_evaluate(dldp, table, tiny_run, tmp_path):
     splits = trials(load_dataset(str(table), None), tracklets=True)
     ablations = vgfl_ablations.ablate(splits, settings, dldp_tf.load(tiny_run / "model"), [4])
     for method, row in (("dgm", vgfl_ablations.DGM), ("vgfl", vgfl_ablations.VGFL)):
-        scores = dldp("evaluate", model=tiny_run / "model", dataset=table, method=method, json=True, **SMALL).json()
+        flags = {"model": tiny_run / "model", "method": method, "tracklets": True, **SMALL[method]}
+        scores = dldp("evaluate", dataset=table, json=True, **flags).json()
         assert ablations.scores[vgfl_ablations.POOLINGS][row][0, 2] == pytest.approx(scores["map"])
     ablations.write_report(tmp_path / "report.html")
     assert (tmp_path / "report.html").read_text().count("<img") == 4
