@@ -57,6 +57,7 @@ class VideoFile(Video):
                     f"or its frames are past the limit of {MAX_FRAME_PIXELS:,} pixels."
                 )
             self._origin = self._stamp(first) or 0.0
+            self._first_ticks = first.duration if stated_rate else 0  # A bare stream may change its rate on the way.
             self._first_display = Display.of(first, self._aspect(first, stream), settings.rotate)
             (self.width, self.height), self.stretch = self._first_display.size(first), self._first_display.stretch
 
@@ -122,8 +123,8 @@ class VideoFile(Video):
                 while sent and stamp is not None and sent[0] <= stamp:
                     number += heapq.heappop(sent) < stamp and time is not None
                 if decoded:
-                    if self._bare and not self._ignore_clock:
-                        step = 1 / (_bare_rate(stream) or self.rate)
+                    if self._bare and not (self._ignore_clock or decoded.interlaced_frame) and self._first_ticks:
+                        step = (decoded.duration or self._first_ticks) / self._first_ticks / self.rate
                     if self._ignore_clock or (stamp is None and time is None):
                         time = (number - 1) * step
                     elif time is None:

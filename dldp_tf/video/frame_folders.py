@@ -38,8 +38,8 @@ class FrameFolder(Video):
         self.path = path
         self._turns = -settings.rotate // 90
         folder, stated_rate = _sequence_info(path)
-        self._files = sorted(list_pictures(folder), key=_natural_order)
-        parents = sorted({file.parent for file in self._files})
+        self.files = sorted(list_pictures(folder), key=_natural_order)
+        parents = sorted({file.parent for file in self.files})
         if not parents:
             raise InputError(f"{folder} holds no pictures; expected a video file or a folder of frames.")
         if len(parents) > 1:
@@ -49,7 +49,7 @@ class FrameFolder(Video):
         self.rate = settings.frame_rate or stated_rate or ASSUMED_RATE
         if not (settings.frame_rate or stated_rate):
             log.info(f"{path} states no frame rate; taking {ASSUMED_RATE:g} a second. Set it with --frame_rate.")
-        self.frame_count = len(self._files)
+        self.frame_count = len(self.files)
         first = next(self.frames(), None)
         if first is None:
             raise InputError(f"{folder} holds no readable picture.")
@@ -57,9 +57,9 @@ class FrameFolder(Video):
 
     def frames(self, start: int = 1, start_time: float | None = None, *, period: float = 0) -> Iterator[Frame]:
         self.damaged, given = 0, None
-        for number in range(max(start, 1), len(self._files) + 1):
-            file, time = self._files[number - 1], (number - 1) / self.rate
-            if number < len(self._files) and not self._is_due(time, given.time if given else None, period):
+        for number in range(max(start, 1), len(self.files) + 1):
+            file, time = self.files[number - 1], (number - 1) / self.rate
+            if number < len(self.files) and not self._is_due(time, given.time if given else None, period):
                 continue
             try:
                 frame = PictureFrame(number, time, np.ascontiguousarray(np.rot90(read_picture(file), self._turns)))
@@ -74,6 +74,9 @@ class FrameFolder(Video):
                 )
             yield frame
             given = frame
+
+    def _frames_near(self, time: float) -> Iterator[Frame]:
+        return self.frames(min(int(time * self.rate), len(self.files)))
 
 
 def _natural_order(file: Path) -> list[str | int]:

@@ -2,7 +2,7 @@
 
 import abc
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +49,7 @@ class Video(abc.ABC):
         width, height: Of the first frame.
         rate: Frames a second, on average.
         frame_count: As the file states it, which may be inexact. If it states none, None until it has been read.
+        files: The frames, if it is a folder of them.
         stretch: Shown pixels for each stored one, across and down; (1, 1) unless the video is anamorphic.
         damaged: How many packets or pictures the latest pass skipped or patched up.
         cut_short: None or, if the latest pass found that the end is missing, a phrase that says so.
@@ -59,6 +60,7 @@ class Video(abc.ABC):
     height: int
     rate: float
     frame_count: int | None
+    files: Sequence[Path] = ()
     stretch = (1.0, 1.0)
     damaged = 0
     cut_short: str | None = None
@@ -104,7 +106,7 @@ class Video(abc.ABC):
 
     def _frames_near(self, time: float) -> Iterator[Frame]:
         """All frames from some moment up to `time` on."""
-        return self.frames(min(int(time * self.rate), self.frame_count or 1))
+        return self.frames()
 
     def _is_due(self, time: float, previous: float | None, period: float) -> bool:
         """Whether a multiple of `period` lies between two frames, to the nearest frame.

@@ -1,13 +1,16 @@
 import io
+import os
 import struct
 import zlib
+from pathlib import Path
 
+import av
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from dldp_tf import InputError
-from dldp_tf.data.pictures import read_picture
+from dldp_tf.data.pictures import PictureTooLarge, picture_size, read_picture
 
 ROWS, COLUMNS = np.mgrid[:64, :32]
 CLEAN = np.stack([ROWS * 4, COLUMNS * 8, 255 - ROWS * 2 - COLUMNS], axis=-1).astype(np.uint8)
@@ -93,9 +96,9 @@ def test_any_size_is_resized(size):
     assert np.abs(pixels - np.array([200, 100, 50])).max() <= 2
 
 
-def png_claiming(side):
+def png_claiming(width, height=None):
     file = bytearray(encoded(IMAGE, "PNG"))
-    struct.pack_into(">II", file, 16, side, side)
+    struct.pack_into(">II", file, 16, width, height or width)
     struct.pack_into(">I", file, 29, zlib.crc32(file[12:29]))
     return bytes(file)
 
@@ -136,3 +139,61 @@ def test_damage_never_raises_anything_else(kind):
         except InputError:
             refused += 1
     assert refused
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF", "WEBP"])
+def test_every_orientation_gives_what_pillow_gives(format, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    file = encoded(IMAGE, format, exif=exif)
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(file))))
+    assert error(file, expected) == error(Image.open(io.BytesIO(file)), expected) == 0
+
+
+@pytest.mark.parametrize(
+    "odd_tag", [(0x11A, 2, 3, b"72"), (0x131, 3, 1, b"\1"), (0x8769, 2, 2, b"x"), (0x128, 11, 1, b"")]
+)
+def test_a_mistyped_exif_tag_leaves_a_photo_upright(odd_tag):
+    tags = b"".join(struct.pack("<HHI4s", *tag) for tag in ((0x112, 3, 1, b"\6"), odd_tag))
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+    file = encoded(IMAGE.rotate(90, expand=True), "JPEG", exif=exif)
+    assert error(file) == error(Image.open(io.BytesIO(file))) < 4
+
+
+def test_a_phones_heic_is_upright():
+    """The file is CLEAN on its side, with the rotation stated both in its container and in its EXIF, as phones do."""
+    path = Path(__file__).with_name("sideways.heic")
+    assert error(path) == error(path.read_bytes()) < 4
+    with pytest.raises(InputError, match="cannot read"):
+        read_picture(path.read_bytes()[:-60])
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14, 16])
+@pytest.mark.parametrize("format", ["png", "tiff"])
+def test_a_sensors_bits_in_a_16_bit_file(format, bits):
+    deep = np.rint(CLEAN / 255 * (2**bits - 1)).astype(np.uint16)
+    assert error(encoded(Image.fromarray(deep[..., 0]), format), np.dstack([GREY] * 3)) == 0
+    encoder = av.CodecContext.create(format, "w")
+    encoder.width, encoder.height, encoder.pix_fmt = 32, 64, "rgb48be" if format == "png" else "rgb48le"
+    (packet,) = encoder.encode(av.VideoFrame.from_ndarray(deep, "rgb48le")) + encoder.encode()
+    assert error(bytes(packet)) == 0
+
+
+def test_a_dark_picture_that_was_widened_to_16_bits_stays_dark():
+    assert error((CLEAN // 20).astype(np.uint16) * 257, CLEAN // 20) == 0
+
+
+def test_the_header_alone_gives_the_size_or_a_refusal():
+    assert picture_size(png_claiming(5000, 300)) == (5000, 300)
+    for read in (picture_size, read_picture):
+        with pytest.raises(PictureTooLarge, match="1x49000000"):
+            read(png_claiming(1, 49_000_000))
+
+
+def test_a_pipe_or_a_device_is_refused_without_waiting(tmp_path):
+    os.mkfifo(tmp_path / "a.jpg")
+    (tmp_path / "b.jpg").symlink_to(os.devnull)
+    for name in ("a.jpg", "b.jpg"):
+        with pytest.raises(InputError, match=f"{name}: it is not a regular file"):
+            read_picture(tmp_path / name)

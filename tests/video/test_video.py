@@ -1,15 +1,19 @@
 import io
+import os
 from fractions import Fraction
+from itertools import islice
 
 import av
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from dldp_tf import InputError
+from dldp_tf.data.folders import picture_names
+from dldp_tf.data.rendered.scenes import street_frames
 from dldp_tf.video.decoding import open_video
 from dldp_tf.video.frame_folders import ASSUMED_RATE
-from dldp_tf.video.settings import VideoSettings
+from dldp_tf.video.settings import VIDEO_EXTENSIONS, VideoSettings
 
 
 def numbered(number, size=(96, 64)):
@@ -25,15 +29,13 @@ def spelled(frame):
     return int(np.packbits(frame.pixels[8, step // 2 :: step, 1] > 127)[0])
 
 
-def write(path, codec="libx264", count=40, milliseconds=None, rotation=0, size=(96, 64), first=1, **options):
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream(codec, 25, {"g": "10", **options})
+def write(path, codec="libx264", count=40, milliseconds=None, size=(96, 64), first=1, rate=25, **options):
+    with av.open(str(path), "w", options.pop("format", None), options.pop("container_options", None)) as container:
+        stream = container.add_stream(codec, rate, {"g": "10", "x265-params": "log-level=none:pools=1", **options})
         stream.width, stream.height = size
         stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         if milliseconds:
             stream.codec_context.time_base = Fraction(1, 1000)
-        if rotation:
-            stream.set_display_rotation(rotation)
         for index in range(count):
             frame = av.VideoFrame.from_ndarray(numbered(first + index, size), "rgb24")
             if milliseconds:
@@ -90,15 +92,6 @@ def test_joined_recordings_keep_one_clock_and_their_own_sizes(tmp_path):
     assert [spelled(frame) for frame in frames] == list(range(1, 81))
     assert [frame.time for frame in frames] == pytest.approx(np.arange(80) / 25)
     assert [frame.pixels.shape for frame in frames] == [(64, 96, 3)] * 40 + [(128, 192, 3)] * 40
-
-
-@pytest.mark.parametrize(("rotation", "turn"), [(90, "ROTATE_90"), (180, "ROTATE_180"), (-90, "ROTATE_270")])
-def test_rotation_is_applied(tmp_path, rotation, turn):
-    video = open_video(write(tmp_path / "a.mp4", count=3, rotation=rotation))
-    upright = Image.fromarray(numbered(3)).transpose(Image.Transpose[turn])
-    assert (video.width, video.height) == upright.size
-    assert np.abs(video.frame(3).pixels - np.asarray(upright, int)).mean() < 5
-    assert np.abs(video.frame(3).grey(*upright.size) - np.asarray(upright.convert("L"), int)).mean() < 12
 
 
 @pytest.mark.parametrize(("name", "codec"), [("a.avi", "mjpeg"), ("a.mp4", "libx264")])
@@ -170,3 +163,168 @@ def test_a_folder_must_hold_one_video(tmp_path):
     Image.new("RGB", (20, 50)).save(tmp_path / "left" / "frame5.png")
     with pytest.raises(InputError, match=r"frame5\.png is 20x50"):
         list(open_video(tmp_path / "left").frames())
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.h264", "libx264"), ("a.h265", "libx265"), ("a.m2v", "mpeg2video")])
+@pytest.mark.parametrize("rate", [5, 30, 50])
+def test_a_bare_stream_is_timed_by_its_own_headers(tmp_path, name, codec, rate):
+    video = open_video(write(tmp_path / name, codec, count=12, rate=rate))
+    assert [frame.time for frame in video.frames()] == pytest.approx(np.arange(12) / rate)
+    assert (video.rate, video.duration, video.cut_short) == (rate, 12 / rate, None)
+
+
+def test_a_bare_stream_may_change_its_rate(tmp_path):
+    parts = write(tmp_path / "a.h264", count=10, rate=5), write(tmp_path / "b.h264", count=10, rate=20)
+    (tmp_path / "both.h264").write_bytes(b"".join(part.read_bytes() for part in parts))
+    steps = np.diff([frame.time for frame in open_video(tmp_path / "both.h264").frames()])
+    assert (steps[0], steps[-1]) == pytest.approx((0.2, 0.05))
+
+
+@pytest.mark.parametrize(("name", "codec", "format"), [("a.mjpg", "mjpeg", "mjpeg"), ("a.3g2", "libx264", None)])
+def test_rarer_suffixes_are_listed_and_read(tmp_path, name, codec, format):
+    write(tmp_path / name, codec, count=3, format=format)
+    (found,) = picture_names(tmp_path, VIDEO_EXTENSIONS)
+    assert [spelled(frame) for frame in open_video(tmp_path / found).frames()] == [1, 2, 3]
+
+
+STREET = next(islice(street_frames(people=2, frames=8, seed=0, size=(192, 128)), 2, None))[0]
+
+
+def film(path, image, prepare=lambda stream: None, planes=None):
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", 25, {"crf": "5"})
+        stream.width, stream.height = image.size
+        stream.pix_fmt = "yuv444p"
+        prepare(stream)
+        frame = av.VideoFrame.from_image(image) if planes is None else av.VideoFrame.from_ndarray(planes, "yuv444p")
+        container.mux(stream.encode(frame) + stream.encode())
+    return path
+
+
+def assert_shows(video, image, tolerance=2):
+    frame = video.frame(1)
+    assert (video.width, video.height) == frame.size == image.size
+    assert np.abs(frame.pixels - np.asarray(image, int)).mean() < tolerance
+    half = image.resize((image.width // 2, image.height // 2), Image.Resampling.BILINEAR)
+    assert np.abs(frame.resized(*half.size) - np.asarray(half, int)).mean() < tolerance
+    assert np.abs(frame.grey(*half.size) - np.asarray(half.convert("L"), int)).mean() < 12
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+@pytest.mark.parametrize("rotate", [0, 90])
+def test_the_tag_turns_and_mirrors_and_then_the_setting_turns(tmp_path, degrees, mirror, rotate):
+    path = film(tmp_path / "a.mp4", STREET, lambda stream: stream.set_display_rotation(degrees, hflip=mirror))
+    shown = STREET.rotate(degrees, expand=True)
+    shown = ImageOps.mirror(shown) if mirror else shown
+    assert_shows(open_video(path, VideoSettings(rotate=rotate)), shown.rotate(-rotate, expand=True))
+
+
+def test_a_sideways_folder_is_turned_and_an_odd_angle_refused(tmp_path):
+    STREET.rotate(-90, expand=True).save(tmp_path / "1.png")
+    assert_shows(open_video(tmp_path, VideoSettings(rotate=270)), STREET)
+    with pytest.raises(InputError, match="rotate is 45"):
+        VideoSettings(rotate=45)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.h264"])
+@pytest.mark.parametrize(("stored", "stretch"), [((96, 128), (2, 1)), ((192, 64), (1, 2))])
+def test_anamorphic_video_gets_its_true_shape(tmp_path, name, stored, stretch):
+    def prepare(stream):
+        stream.codec_context.sample_aspect_ratio = Fraction(*stretch)
+
+    path = film(tmp_path / name, STREET.resize(stored), prepare)
+    assert open_video(path).stretch == stretch
+    assert_shows(open_video(path), STREET, 4)
+    assert_shows(open_video(path, VideoSettings(rotate=90)), STREET.rotate(-90, expand=True), 4)
+
+
+@pytest.mark.parametrize("full_range", [False, True])
+def test_ycgco_gets_its_colours(tmp_path, full_range):
+    def prepare(stream):
+        stream.codec_context.colorspace, stream.codec_context.color_range = 8, 1 + full_range
+
+    rgb = np.asarray(STREET, float) if full_range else 16 + np.asarray(STREET, float) * 219 / 255
+    planes = rgb @ np.array([[1, 2, 1], [-1, 2, -1], [2, 0, -2]]).T / 4 + [0, 128, 128]
+    planes = np.ascontiguousarray(planes.round().clip(0, 255).astype(np.uint8).transpose(2, 0, 1))
+    assert_shows(open_video(film(tmp_path / "a.mkv", STREET, prepare, planes)), STREET)
+
+
+@pytest.mark.parametrize("matrix", [0, 3, 10, 11, 12, 13, 14])
+def test_every_other_colour_matrix_gives_a_picture(tmp_path, matrix):
+    path = film(tmp_path / "a.mkv", STREET, lambda stream: setattr(stream.codec_context, "colorspace", matrix))
+    assert open_video(path).frame(1).pixels.std() > 10
+
+
+def test_frames_past_the_limit_are_refused(tmp_path):
+    Image.new("L", (8000, 5000)).save(tmp_path / "a.mjpg", "JPEG")
+    with pytest.raises(InputError, match="past the limit of 35,651,584 pixels"):
+        open_video(tmp_path / "a.mjpg")
+
+
+def test_a_pipe_is_refused_without_waiting(tmp_path):
+    os.mkfifo(tmp_path / "a.mp4")
+    with pytest.raises(InputError, match="not a regular file"):
+        open_video(tmp_path / "a.mp4")
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("a.avi", {}), ("a.mkv", {}), ("a.mov", {"movflags": "faststart"})], ids=str
+)
+@pytest.mark.parametrize("frame_rate", [None, 10])
+def test_even_a_small_missing_end_is_noticed(tmp_path, name, options, frame_rate):
+    path = write(tmp_path / name, "mjpeg", count=250, rate=10, container_options=options)
+    with av.open(str(path)) as container:
+        end = list(container.demux())[238].pos
+    for content, phrase in (path.read_bytes(), None), (path.read_bytes()[:end], "ends at 23.8 s of 25.0"):
+        path.write_bytes(content)
+        video = open_video(path, VideoSettings(frame_rate=frame_rate))
+        list(video.frames(period=5))
+        assert video.cut_short == phrase
+
+
+def test_sound_that_outlasts_the_pictures_is_no_cut(tmp_path):
+    with av.open(str(tmp_path / "a.mkv"), "w") as container:
+        pictures, sound = container.add_stream("mjpeg", 25), container.add_stream("pcm_s16le", 8000, layout="mono")
+        pictures.width, pictures.height, pictures.pix_fmt = *STREET.size, "yuvj420p"
+        container.mux(pictures.encode(av.VideoFrame.from_image(STREET)))
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 40000), np.int16), layout="mono")
+        silence.sample_rate, silence.pts = 8000, 0
+        container.mux(sound.encode(silence))
+    video = open_video(tmp_path / "a.mkv")
+    assert (len(list(video.frames())), video.cut_short) == (1, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.mp4", "libx264"), ("a.mkv", "libx264"), ("a.mp4", "libx265"), ("a.h264", "libx264")]
+)
+@pytest.mark.parametrize("rate", [7, 30])
+def test_a_period_picks_the_nearest_frames_and_spares_no_pixel_of_them(tmp_path, name, codec, rate):
+    video = open_video(write(tmp_path / name, codec, count=100, rate=rate, g="40"))
+    every, some = list(video.frames()), list(video.frames(period=0.4))
+    assert [frame.number for frame in some] == sorted({*(np.arange(0, 99, 0.4 * rate).round().astype(int) + 1), 100})
+    for frame in some:
+        assert frame.time == every[frame.number - 1].time
+        assert (frame.pixels == every[frame.number - 1].pixels).all()
+    for position in (1, 5):
+        resumed = video.frames(some[position].number, some[position].time, period=0.4)
+        assert [(f.number, spelled(f)) for f in resumed] == [(f.number, f.number) for f in some[position:]]
+
+
+def test_frames_that_nothing_refers_to_are_not_decoded(tmp_path):
+    video = open_video(write(tmp_path / "a.mp4", count=100, g="40", b_strategy="0"))
+    assert sum(1 for _ in video._timed(1, 0, period=0.4)) < 70
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts", "a.h264"])
+def test_frames_between_two_times(tmp_path, name):
+    video = open_video(write(tmp_path / name))
+    for first, last, numbers in (0, 0.1, [1, 2, 3]), (0.9, 1.0, [23, 24, 25, 26]), (1.5, 9, [38, 39, 40]):
+        assert [(f.number, spelled(f)) for f in video.frames_between(first, last)] == [(n, n) for n in numbers]
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.ts"])
+def test_frames_between_start_with_the_one_on_show(tmp_path, name):
+    video = open_video(write(tmp_path / name, count=6, milliseconds=[0, 2000, 2040, 2400, 9000, 9040]))
+    assert [spelled(frame) for frame in video.frames_between(8, 9.01)] == [4, 5]
+    assert [spelled(frame) for frame in video.frames_between(1, 2.01)] == [1, 2]
