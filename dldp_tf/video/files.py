@@ -7,6 +7,7 @@ import heapq
 import itertools
 import logging
 from collections.abc import Callable, Iterator
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -43,6 +44,8 @@ class VideoFile(Video):
                 log.info(f"{path} states no frame rate; taking {self.rate:g} a second. Set it with --frame_rate.")
             self._indexed = self._format.startswith(_INDEXED_FORMATS) and not self._ignore_clock
             self._skippable = self._indexed and _marks_unreferenced_frames(stream)
+            # A bare stream may change its rate on the way.
+            self._by_durations = self._bare and stated_rate > 0 and not self._ignore_clock
             whole = (container.duration or 0) / av.time_base
             seconds = 0 if self._bare else stream.duration * self._tick if stream.duration else whole
             self.frame_count = stream.frames or round(seconds * stated_rate) or None
@@ -57,7 +60,6 @@ class VideoFile(Video):
                     f"or its frames are past the limit of {MAX_FRAME_PIXELS:,} pixels."
                 )
             self._origin = self._stamp(first) or 0.0
-            self._first_ticks = first.duration if stated_rate else 0  # A bare stream may change its rate on the way.
             self._first_display = Display.of(first, self._aspect(first, stream), settings.rotate)
             (self.width, self.height), self.stretch = self._first_display.size(first), self._first_display.stretch
 
@@ -123,8 +125,8 @@ class VideoFile(Video):
                 while sent and stamp is not None and sent[0] <= stamp:
                     number += heapq.heappop(sent) < stamp and time is not None
                 if decoded:
-                    if self._bare and not (self._ignore_clock or decoded.interlaced_frame) and self._first_ticks:
-                        step = (decoded.duration or self._first_ticks) / self._first_ticks / self.rate
+                    if self._by_durations and decoded.duration and not decoded.interlaced_frame:
+                        step = 1 / float(Fraction(1 / (decoded.duration * self._tick)).limit_denominator(1001))
                     if self._ignore_clock or (stamp is None and time is None):
                         time = (number - 1) * step
                     elif time is None:
