@@ -57,6 +57,19 @@ def same_person(
     return None if threshold is None else np.asarray(scores) >= cutoff(threshold, int(domain), gallery_size)
 
 
+def plain_chances(
+    threshold: dict[str, Any] | None, scores: np.ndarray, domains: np.ndarray, gallery_size: int
+) -> np.ndarray | None:
+    """For the cosines [Q, N] of probes in `domains` [Q]: how often the best of so many strangers reaches each."""
+    if threshold is None:
+        return None
+    location, scale = (np.array([[threshold["experts"][d][name]] for d in domains]) for name in ("location", "scale"))
+    heights = (np.arctanh(scores.astype(float).clip(-_HIGHEST_COSINE, _HIGHEST_COSINE)) - location) / scale
+    per_pair = np.vectorize(math.erfc, otypes=[float])(heights / math.sqrt(2)) / 2
+    chances = -np.expm1(max(gallery_size, 1) * np.log1p(-per_pair.clip(max=1 - 1e-12)))
+    return np.where(scores >= _HIGHEST_COSINE, 0, chances)
+
+
 def _sites(people: np.ndarray, cameras: Sequence[str | None]) -> np.ndarray:
     """Each picture's site: a group of cameras that are linked by the people they share."""
     from scipy.sparse import coo_array, csgraph  # Slow to import, and a search never calibrates.
