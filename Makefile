@@ -30,3 +30,6 @@ wheel-check: $(INSTALLED)
 lock:
 	$(BIN)/uv pip compile pyproject.toml --extra=serve --extra=bulk --extra=onnx --extra=dev --universal --python-version=3.11 \
 		--no-header --no-annotate --quiet --output-file=requirements.lock
+	{ echo "# Search, index, people and serve, without TensorFlow: pip install --no-deps --no-compile -r requirements-search.txt"; \
+		$(BIN)/uv pip compile --group=search --constraint=requirements.lock --universal --python-version=3.11 \
+		--no-header --no-annotate; echo .; } > requirements-search.txt 2>/dev/null
