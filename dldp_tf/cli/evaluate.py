@@ -43,6 +43,7 @@ class Options(Settings):
         "step", choices=("step", "trapezoid"), help="Today's toolkits use step; the papers use trapezoid."
     )
     tracklets: bool | None = setting(None, help="Rank tracklets, not single pictures. Default: as the set's card says.")
+    site: bool = setting(False, help="Add rows that rank as search does, once the unlabelled gallery has been learned.")
     report: Path | None = setting(None, help="An HTML file to write, with curves and ranked matches.")
     csv: Path | None = setting(None, help="A file to write the table of scores to, as CSV.")
     latex: Path | None = setting(None, help="A file to write the table of scores to, as LaTeX.")
@@ -80,7 +81,7 @@ def main(
         if differences := count_differences(dataset):
             logging.getLogger("dldp_tf").warning("%s differs from its card: %s.", dataset.name, "; ".join(differences))
     _refuse_idle_scene_flags(given, scenes, {protocol_of(dataset).scenes for dataset in datasets})
-    comparison = Comparison(reranking, method, scenes, detector, options.tracklets)
+    comparison = Comparison(reranking, method, scenes, detector, options.tracklets, options.site)
     if options.embeddings:
         evaluations = comparison.of_files(options.embeddings, _listed(options.model), datasets)
     else:
@@ -103,6 +104,8 @@ def main(
 
 def _refuse_idle_flags(given: GivenFlags, options: Options, reranking: RerankSettings, method: MethodSettings) -> None:
     refuse_idle_reranking(given, reranking)
+    if options.site and (reranking.enabled or not method.is_plain):
+        given.refuse("site", because="it goes with the plain model, not re-ranking, --features or --method")
     if not method.needs_model:
         given.refuse("model", because=f"--features={method.features} takes the model's place")
     if method.features != "mgn":
@@ -119,6 +122,8 @@ def _refuse_idle_scene_flags(given: GivenFlags, scenes: SceneSettings, kinds: se
     """`kinds` has each set's person-search protocol, or None for a set of crops."""
     if not any(kinds):
         given.refuse(SceneSettings, DetectorSettings, because="it is for the person-search sets, cuhk_sysu and prw")
+    if any(kinds):
+        given.refuse("site", because="a site is scored on sets of crops")
     if all(kinds):
         given.refuse("tracklets", because="person search ranks boxes in scenes")
     if scenes.true_boxes:

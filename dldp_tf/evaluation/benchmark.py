@@ -11,7 +11,7 @@ from dldp_tf.data.dataset import Dataset
 from dldp_tf.data.overlaps import refuse_overlap
 from dldp_tf.evaluation.protocols import Trial, first_frames, trials
 from dldp_tf.evaluation.results import Evaluation, Example, RankedPicture, best_matches, example_queries
-from dldp_tf.evaluation.scorers import ExpertScores, Scorer, model_scorer, stored_scorer
+from dldp_tf.evaluation.scorers import ExpertScorer, ExpertScores, Scorer, model_scorer, stored_scorer
 from dldp_tf.metrics.ranking import Judge, RankingScores, ScoreRows, require_matches, score_ranking
 from dldp_tf.runtime.card import ModelCard
 from dldp_tf.runtime.embeddings import Embeddings
@@ -28,10 +28,13 @@ def evaluate(
     *,
     name: str = "model",
     tracklets: bool | None = None,
+    site: bool = False,
 ) -> Evaluation:
-    """Refuses a model that learned from the test people."""
+    """Refuses a model that learned from the test people. With `site`, the result also has `with_site`."""
     splits = checked_trials(dataset, model.card, reranking, tracklets)
-    return run_trials(splits, model_scorer(model, splits, reranking), name, dataset.name, model.card.threshold)
+    scorer = model_scorer(model, splits, reranking)
+    evaluation = run_trials(splits, scorer, name, dataset.name, model.card.threshold)
+    return _with_site(evaluation, splits, scorer) if site else evaluation
 
 
 def evaluate_embeddings(
@@ -42,13 +45,15 @@ def evaluate_embeddings(
     name: str | None = None,
     cards: Sequence[ModelCard] = (),
     tracklets: bool | None = None,
+    site: bool = False,
 ) -> Evaluation:
     """Scores an .npz from any program. If one of `cards` is its model's, the leak check and the threshold apply."""
     stored = Embeddings.load(file)
     card = next((card for card in cards if card.model_id == stored.model_id), None)
     splits, scorer = stored_scorer(file, stored, checked_trials(dataset, card, reranking, tracklets), reranking)
     evaluation = run_trials(splits, scorer, name or file.stem, dataset.name, card.threshold if card else None)
-    return dataclasses.replace(evaluation, model_id=stored.model_id)
+    evaluation = dataclasses.replace(evaluation, model_id=stored.model_id)
+    return _with_site(evaluation, splits, scorer) if site else evaluation
 
 
 def checked_trials(
@@ -80,6 +85,14 @@ def run_trials(
             threshold = None
     unmatched = [splits[0].queries[number][0] for number in np.flatnonzero(~results[0].scored)]
     return Evaluation(model, dataset, results, examples[0], unmatched, threshold, domains)
+
+
+def _with_site(plain: Evaluation, splits: Sequence[Trial], scorer: ExpertScorer) -> Evaluation:
+    def in_site(trial: Trial) -> ScoreRows:
+        return scorer(trial).in_site([sample.camera for sample in first_frames(trial.gallery)])
+
+    learned = run_trials(splits, in_site, f"{plain.model} + site", plain.dataset)
+    return dataclasses.replace(plain, with_site=dataclasses.replace(learned, saw_gallery=True))
 
 
 def _rank(trial: Trial, score_rows: ScoreRows) -> tuple[RankingScores, list[Example]]:

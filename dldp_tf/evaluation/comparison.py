@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from dldp_tf.data.dataset import Dataset
 from dldp_tf.data.overlaps import refuse_overlap
@@ -26,6 +27,7 @@ class Comparison:
     scenes: SceneSettings
     detector: DetectorSettings
     tracklets: bool | None = None
+    site: bool = False
 
     def of_models(self, names: Sequence[str], datasets: Sequence[Dataset]) -> list[Evaluation]:
         """Without names, the bundled model. Every pair is checked before the first is scored."""
@@ -47,11 +49,10 @@ class Comparison:
                 if model and (search := searches[id(dataset)]):
                     evaluations += search.evaluate(model, self.reranking, name=self._label(name))
                 elif model and self.method.is_plain:
-                    label = self._label(name)
-                    evaluations.append(evaluate(model, dataset, self.reranking, name=label, tracklets=self.tracklets))
+                    evaluations.append(evaluate(model, dataset, self.reranking, **self._options(name)))
                 else:
                     evaluations.append(self._by_method(name, model, dataset))
-        return evaluations
+        return _rows(evaluations)
 
     def of_files(self, files: Sequence[Path], names: Sequence[str], datasets: Sequence[Dataset]) -> list[Evaluation]:
         """Stored embeddings, and then those models in `names` that made none of the files."""
@@ -60,15 +61,13 @@ class Comparison:
         bundled = [path.parent for path in BUNDLED_MODELS.glob(f"*/{CARD_FILE}")]
         cards = [ModelCard.read(folder) for folder in (*map(find_model, names), *bundled)]
         evaluations = [
-            evaluate_embeddings(
-                file, dataset, self.reranking, name=self._label(str(file)), cards=cards, tracklets=self.tracklets
-            )
+            evaluate_embeddings(file, dataset, self.reranking, cards=cards, **self._options(str(file)))
             for dataset in datasets
             for file in files
         ]
         stored = {evaluation.model_id for evaluation in evaluations}
         others = [name for name, card in zip(names, cards, strict=False) if card.model_id not in stored]
-        return evaluations + (self.of_models(others, datasets) if others else [])
+        return _rows(evaluations) + (self.of_models(others, datasets) if others else [])
 
     def _scene_benchmark(self, dataset: Dataset) -> SceneBenchmark | None:
         if not protocol_of(dataset).scenes:
@@ -89,6 +88,9 @@ class Comparison:
             dataset.name,
         )
 
+    def _options(self, name: str) -> dict[str, Any]:
+        return {"name": self._label(name), "tracklets": self.tracklets, "site": self.site}
+
     def _label(self, name: str) -> str:
         """A row names every step that changed its scores."""
         steps = {
@@ -99,3 +101,7 @@ class Comparison:
             "re-ranking": self.reranking.rerank,
         }
         return " + ".join([name, *(step for step, used in steps.items() if used)])
+
+
+def _rows(evaluations: Sequence[Evaluation]) -> list[Evaluation]:
+    return [row for plain in evaluations for row in (plain, plain.with_site) if row]

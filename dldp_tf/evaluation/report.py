@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from dldp_tf import reports
 from dldp_tf.data.pictures import Picture
 from dldp_tf.errors import InputError
-from dldp_tf.evaluation.results import MEASURES, Evaluation, score_cells, threshold_sentence
+from dldp_tf.evaluation.results import MEASURES, SITE_NOTE, Evaluation, score_cells, threshold_sentence
 from dldp_tf.metrics import bootstrap, verification
 
 _CMC_RANKS = 50
@@ -26,6 +26,7 @@ def write_report(path: Path, evaluations: Sequence[Evaluation], ap_rule: str = "
         measures=list(MEASURES.values()),
         results=[_result(evaluation, ap_rule) for evaluation in evaluations],
         curves={name: reports.figure_uri(figure) for name, figure in _curves(evaluations, ap_rule).items()},
+        site_note=SITE_NOTE if any(evaluation.saw_gallery for evaluation in evaluations) else "",
         thumbnail=_thumbnail,
     )
 
@@ -52,7 +53,8 @@ def _curves(evaluations: Sequence[Evaluation], ap_rule: str) -> dict[str, Figure
         ranks = np.arange(1, min(_CMC_RANKS, evaluation.scores.gallery) + 1)
         (line,) = cmc.plot(ranks, evaluation.scores.cmc(ranks))
         lines.append(line)
-        roc.plot(false_alarms, verification.roc(evaluation.scores, false_alarms), color=line.get_color())
+        if not evaluation.saw_gallery:
+            roc.plot(false_alarms, verification.roc(evaluation.scores, false_alarms), color=line.get_color())
         if rates := evaluation.summary(ap_rule)["same_person"]:
             roc.plot(max(rates["false_alarms"], 0.1), rates["hits"], "o", color=line.get_color(), clip_on=False)
     cmc.set(title="CMC", xlabel="rank", ylabel="queries with a hit (%)", ylim=(0, 101))

@@ -16,6 +16,7 @@ from dldp_tf.metrics.ranking import RANKS, RankingScores
 from dldp_tf.site.threshold import cutoff
 
 MEASURES = {"map": "mAP", **{f"rank{rank}": f"rank-{rank}" for rank in RANKS}}
+SITE_NOTE = "Rows with + site have seen the unlabelled gallery, as an index has. Compare only the others with papers."
 _ROC_POINTS = (1, 5, 10, 50)  # false alarms, in percent
 _EXAMPLES = 12
 _RANKS_SHOWN = 10
@@ -43,6 +44,8 @@ class Evaluation:
     threshold: dict[str, Any] | None = None  # the model's, if it applies to these scores
     domains: Sequence[int] | np.ndarray = ()  # of each query, for the threshold
     model_id: str = ""  # as stored embeddings give it
+    saw_gallery: bool = False  # it learned from the gallery, without labels
+    with_site: "Evaluation | None" = None
 
     @functools.cached_property
     def scores(self) -> RankingScores:
@@ -59,7 +62,9 @@ class Evaluation:
             summary["deviation"] = {name: float(np.std(column, ddof=1)) for name, column in values.items()}
         hit_rates = verification.roc(self.scores, np.array(_ROC_POINTS)).tolist()
         summary["roc"] = [{"false_alarms": x, "hits": y} for x, y in zip(_ROC_POINTS, hit_rates, strict=True)]
-        summary["same_person"] = None
+        summary |= {"same_person": None, "saw_gallery": self.saw_gallery}
+        if self.saw_gallery:  # A site that has learned a person cannot stand for one from which they are absent.
+            summary["roc"] = []
         if self.threshold:
             searches = zip(self.domains, self.scores.wrong, strict=True)
             cutoffs = np.array([cutoff(self.threshold, domain, strangers) for domain, strangers in searches])
@@ -98,6 +103,8 @@ def text_table(evaluations: Sequence[Evaluation], ap_rule: str = "step") -> str:
     lines = [_tabulated(rows, [*_headings(ap_rule), "queries", "skipped", "gallery"], "plain")]
     if any(summary["skipped_queries"] for summary in summaries):
         lines.append("Skipped queries have no true match in the gallery, and are left out of the scores.")
+    if any(summary["saw_gallery"] for summary in summaries):
+        lines.append(SITE_NOTE)
     lines += [
         f"{summary['model']} on {summary['dataset']}: {threshold_sentence(summary['same_person'])}"
         for summary in summaries

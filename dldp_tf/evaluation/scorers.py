@@ -14,9 +14,11 @@ from dldp_tf.metrics.ranking import ScoreRows
 from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.runtime.model import Model
 from dldp_tf.search.reranking import QueryRows, RerankSettings, expert_scorer
+from dldp_tf.site.learning import learn_site
 
 PictureKey = Path | StoredPicture
 Scorer = Callable[[Trial], ScoreRows]
+ExpertScorer = Callable[[Trial], "ExpertScores"]
 Pooling = Callable[[Embeddings, np.ndarray], Embeddings]  # frames and tracklet lengths to one row a tracklet
 
 _TRACKLETS_AT_ONCE = 512
@@ -33,7 +35,7 @@ class ExpertScores:
     ) -> None:
         self.domains = embeddings.domain[queries]
         self.calibrated = not settings.enabled  # whether the model's threshold is meant for these scores
-        self._vectors, self._queries, self._gallery, self._settings = embeddings.embeddings, queries, gallery, settings
+        self._embeddings, self._queries, self._gallery, self._settings = embeddings, queries, gallery, settings
         self._current: dict[int, QueryRows] = {}
 
     def __call__(self, rows: slice | np.ndarray) -> np.ndarray:
@@ -46,15 +48,20 @@ class ExpertScores:
             scores[domains == expert] = self._scorer(expert)(numbers[domains == expert])
         return scores
 
+    def in_site(self, cameras: Sequence[str | None]) -> ScoreRows:
+        """The scores that `search` gives once an index has learned this gallery, from its vectors and cameras."""
+        site = learn_site(self._embeddings[self._gallery], cameras)
+        return lambda rows: site.scores(self._embeddings[self._queries[rows]])
+
     def _scorer(self, expert: int) -> QueryRows:
         if expert not in self._current:
             self._current.clear()
-            queries, gallery = self._vectors[self._queries, expert], self._vectors[self._gallery, expert]
+            queries, gallery = (self._embeddings.embeddings[rows, expert] for rows in (self._queries, self._gallery))
             self._current[expert] = expert_scorer(queries, gallery, self._settings)
         return self._current[expert]
 
 
-def model_scorer(model: Model, trials: Sequence[Trial], settings: RerankSettings) -> Scorer:
+def model_scorer(model: Model, trials: Sequence[Trial], settings: RerankSettings) -> ExpertScorer:
     """Embeds each picture of the trials once. An adapted model fuses a tracklet's frames in its own way."""
 
     def pool(frames: Embeddings, lengths: np.ndarray) -> Embeddings:
@@ -68,7 +75,7 @@ def model_scorer(model: Model, trials: Sequence[Trial], settings: RerankSettings
 
 def stored_scorer(
     file: Path, stored: Embeddings, trials: Sequence[Trial], settings: RerankSettings
-) -> tuple[list[Trial], Scorer]:
+) -> tuple[list[Trial], ExpertScorer]:
     """Also gives the trials, less the junk that the file lacks: other toolkits never read it."""
     junk = _tested(trials)
     rows = stored_rows(file, stored, list(junk), np.fromiter(junk.values(), bool))
@@ -92,7 +99,9 @@ def _means(frames: Embeddings, lengths: np.ndarray) -> Embeddings:
     return Embeddings.concatenate([frames[start:stop].pooled() for start, stop in bounds])
 
 
-def _scorer(embeddings: Embeddings, row_of: dict[PictureKey, int], settings: RerankSettings, pool: Pooling) -> Scorer:
+def _scorer(
+    embeddings: Embeddings, row_of: dict[PictureKey, int], settings: RerankSettings, pool: Pooling
+) -> ExpertScorer:
     def rows_of(tracklets: Sequence[Tracklet]) -> np.ndarray:
         return np.array([row_of[sample.picture] for tracklet in tracklets for sample in tracklet])
 
