@@ -74,21 +74,25 @@ def exported(files: list[str]) -> dict[str, Timer]:
     }
 
 
-def training() -> float:
-    network = torchreid.models.build_model("osnet_x1_0", 3756, pretrained=False).train()
+def training(height: int, width: int) -> float:
+    """On pictures of our size, already decoded and not augmented, which favours the peer."""
+    network = torchreid.models.build_model("osnet_x0_25", 3756, pretrained=False).train()
     optimizer = torch.optim.Adam(network.parameters())
 
     def steps(rows: list) -> None:
         for _ in range(len(rows) // BATCH):
             optimizer.zero_grad()
-            logits = network(torch.rand(BATCH, 3, 256, 128))
+            logits = network(torch.rand(BATCH, 3, height, width))
             torch.nn.functional.cross_entropy(logits, torch.arange(BATCH)).backward()
             optimizer.step()
 
-    return rate(steps, [0] * 2 * BATCH)
+    return rate(steps, [0] * 8 * BATCH)
 
 
-def scoring(file: str) -> float:
+def scoring(file: str) -> float | None:
+    """Only with the compiled scorer, which torchreid's package on PyPI lacks; its Python one is no fair peer."""
+    if not torchreid.metrics.rank.IS_CYTHON_AVAI:
+        return None
     with np.load(file) as stored:
         queries, gallery = (torch.from_numpy(stored[side]) for side in ("queries", "gallery"))
         labels = [stored[name] for name in ("query_people", "gallery_people", "query_cameras", "gallery_cameras")]
@@ -113,7 +117,7 @@ def main(folder: str, embeddings: str) -> None:
         }
         jobs = {
             "embedding": lambda: {name: timer() for name, timer in embedders.items()},
-            "training": training,
+            "training": lambda: training(128, 48),
             "scoring": lambda: scoring(embeddings),
         }
         for job in sys.stdin:

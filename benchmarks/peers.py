@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 from commands import copy_crops
+from environments import HERE, peers_python
 
 import dldp_tf
 from dldp_tf.cli.command import run
@@ -26,20 +27,8 @@ from dldp_tf.runtime.card import BUNDLED_MODELS
 from dldp_tf.runtime.embeddings import unit_length
 from dldp_tf.training.settings import Recipe
 
-HERE = Path(__file__).parent
 CROPS = 2048
 ROUNDS = 5
-
-
-def peers_python() -> Path:
-    python, done = HERE / ".peers/bin/python", HERE / ".peers/installed"
-    if not done.exists():
-        subprocess.run([sys.executable, "-m", "venv", HERE / ".peers"], check=True)
-        install = [python, "-m", "pip", "install", "--quiet", "--no-compile"]
-        subprocess.run([*install, "--requirement", HERE / "peers.txt"], check=True)
-        subprocess.run([*install, "--no-deps", "openvino"], check=True)  # Its one other dependency is telemetry.
-        done.touch()
-    return python
 
 
 def embedding_rate(folder: Path, name: str) -> float:
@@ -115,8 +104,9 @@ def main(recipe: Recipe) -> None:
         for peer in rates
         if peer not in models
     ]
-    rows.append(("Training, pictures a second", "OSNet x1.0, torchreid", [training], [peer_training]))
-    rows.append(("Scoring Market-1501, runs a minute", "torchreid", [60 / scoring], [60 / peer_scoring]))
+    rows.append(("Training, pictures a second", "OSNet x0.25 at 128x48, torchreid", [training], [peer_training]))
+    if peer_scoring:
+        rows.append(("Scoring Market-1501, runs a minute", "torchreid, compiled", [60 / scoring], [60 / peer_scoring]))
     print("| Job | Peer | dldp | Peer's | Ratio | In single rounds |\n|---|---|---:|---:|---:|---:|")
     for job, peer, ours, theirs in rows:
         own, other, ratios = np.median(ours), np.median(theirs), np.divide(ours, theirs)
