@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dldp_tf.cli.command import run
-from dldp_tf.evaluation.methods.distances import Comparison, Unsupervised
+from dldp_tf.evaluation.methods.distances import TrackletDistance, Unsupervised
 from dldp_tf.settings import Settings, setting
 from dldp_tf.vgfl.settings import VgflSettings
 from tests.made_up import made_up_tracklets
@@ -28,7 +28,7 @@ def main(options: Options, settings: VgflSettings) -> None:
     lengths = np.maximum(np.rint(shares * options.frames / shares.sum()).astype(int), 1)
     train = made_up_tracklets(people, cameras, lengths, options.dimensions, nuisance=1.5)
 
-    def rank1(comparison: Comparison) -> float:
+    def rank1(comparison: TrackletDistance) -> float:
         pooled = comparison.pooled_blocks(part for _, part in train[: min(count, 1000)].blocks())
         scores = comparison.score_rows(pooled, pooled)(slice(None))
         scores[pooled.cameras[:, None] == pooled.cameras] = -np.inf
@@ -36,11 +36,11 @@ def main(options: Options, settings: VgflSettings) -> None:
 
     started, busy = time.monotonic(), time.process_time()
     learner = Unsupervised(train, settings)
-    learned = learner.by_round(Comparison("fusion", learner.vgfl))[-1]
+    learned = learner.by_round(TrackletDistance("fusion", learner.vgfl))[-1]
     seconds, busy = time.monotonic() - started, time.process_time() - busy
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
     print("| Frames | Tracklets | Seconds | CPU seconds | Peak GB | Rank-1 before | After |\n" + "|---" * 7 + "|")
-    figures = f"{seconds:.0f} | {busy:.0f} | {peak:.1f} | {rank1(Comparison()):.1f} | {rank1(learned):.1f}"
+    figures = f"{seconds:.0f} | {busy:.0f} | {peak:.1f} | {rank1(TrackletDistance()):.1f} | {rank1(learned):.1f}"
     print(f"| {len(train.frames):,} | {count:,} | {figures} |")
 
 

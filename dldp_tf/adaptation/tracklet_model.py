@@ -1,6 +1,5 @@
 """Embeds whole tracklets, with the VGFL arrays that `adapt` leaves beside a model."""
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -27,7 +26,7 @@ class TrackletModel:
         self.vgfl = Vgfl.load(path) if path.exists() else None
 
     def embed(self, tracklets: Sequence[Sequence[Picture]]) -> Embeddings:
-        """Each tracklet is its crops in time order. Without VGFL's arrays, their embeddings are averaged."""
+        """Each tracklet is its crops in time order. Without VGFL's arrays, they are pooled as an index does."""
         lengths = np.array([len(tracklet) for tracklet in tracklets], np.int64)
         if not len(lengths) or not lengths.all():
             raise InputError("expected at least one tracklet, and at least one crop in each.")
@@ -38,9 +37,7 @@ class TrackletModel:
         return Embeddings.concatenate(parts)
 
     def pool(self, frames: Embeddings, lengths: np.ndarray) -> Embeddings:
-        """The same, from the embeddings of the tracklets' frames, one tracklet after another."""
-        tracklets = Tracklets(frames.side_by_side(), lengths, np.zeros_like(lengths))
         if not self.vgfl:
-            return Embeddings.concatenate([frames[a:b].pooled() for a, b in itertools.pairwise(tracklets.bounds)])
-        fused = unit_length(self.vgfl.fuse(tracklets))[:, None]
-        return Embeddings(fused, np.ones((len(lengths), 1), np.float32), f"{frames.model_id}+vgfl")
+            return frames.pooled(lengths)
+        fused = unit_length(self.vgfl.fuse(Tracklets(frames.side_by_side(), lengths, np.zeros_like(lengths))))
+        return Embeddings(fused[:, None], np.ones((len(lengths), 1), np.float32), f"{frames.model_id}+vgfl")

@@ -12,6 +12,7 @@ from dldp_tf.errors import InputError
 from dldp_tf.storage import atomic, check_version
 
 FORMAT_VERSION = 1
+_LEAST_WEIGHT = 2**-8  # so that pictures with nothing in common are simply averaged
 
 
 def unit_length(vectors: np.ndarray) -> np.ndarray:
@@ -53,10 +54,27 @@ class Embeddings:
             np.concatenate(paths) if len(paths) == len(parts) else None,
         )
 
-    def pooled(self) -> Self:
-        """Several pictures of one person as one."""
-        probabilities = self.domain_probabilities.mean(axis=0, keepdims=True)
-        return type(self)(unit_length(self.embeddings.mean(axis=0, keepdims=True)), probabilities, self.model_id)
+    def pooled(self, lengths: Sequence[int] | np.ndarray | None = None) -> Self:
+        """Several pictures of one person as one row; every track is pooled by this.
+
+        Each picture is weighed by its mean cosine to the others, so one that shows someone else counts for little.
+
+        Args:
+            lengths: if the rows are several tracks, one after another, each one's number of pictures.
+
+        >>> frames = Embeddings(np.float32([[[1, 0]], [[1, 0]], [[0, 1]]]), np.ones((3, 1), np.float32))
+        >>> frames.pooled().embeddings.round(2)
+        array([[[1., 0.]]], dtype=float32)
+        """
+        counts = np.array([len(self)] if lengths is None else lengths, np.int64)
+        starts, vectors = np.cumsum(counts) - counts, self.embeddings
+        others = np.repeat(np.add.reduceat(vectors, starts), counts, axis=0) - vectors
+        pairs = np.repeat(np.maximum(counts - 1, 1) * vectors.shape[1], counts).astype(np.float32)
+        weights = np.maximum(np.einsum("nkd,nkd->n", vectors, others) / pairs, _LEAST_WEIGHT)[:, None]
+        probabilities = np.add.reduceat(weights * self.domain_probabilities, starts) / np.add.reduceat(weights, starts)
+        return type(self)(
+            unit_length(np.add.reduceat(weights[..., None] * vectors, starts)), probabilities, self.model_id
+        )
 
     def side_by_side(self) -> np.ndarray:
         """All experts as one unit vector [N, K * D], for symmetric comparisons where there is no probe."""

@@ -53,3 +53,17 @@ def test_bad_files_name_their_fault(tmp_path, arrays, message):
     np.savez(tmp_path / "e.npz", **arrays)
     with pytest.raises(InputError, match=message):
         Embeddings.load(tmp_path / "e.npz")
+
+
+def test_a_track_is_pooled_by_how_its_pictures_agree():
+    random = np.random.default_rng(0)
+    vectors = (1 + random.normal(size=(9, 2, 16))).astype(np.float32)
+    vectors /= np.linalg.norm(vectors, axis=2, keepdims=True)
+    frames = Embeddings(vectors, random.dirichlet([1, 1], 9).astype(np.float32))
+    pooled = frames.pooled([1, 2, 6])
+    track = vectors[3:]
+    weights = [np.mean([(a * b).sum(axis=1) for j, b in enumerate(track) if j != i]) for i, a in enumerate(track)]
+    sums = np.array([vectors[0], vectors[1:3].sum(axis=0), np.tensordot(weights, track, 1)])
+    np.testing.assert_allclose(pooled.embeddings, sums / np.linalg.norm(sums, axis=2, keepdims=True), atol=1e-6)
+    np.testing.assert_allclose(pooled.domain_probabilities.sum(axis=1), 1, atol=1e-6)
+    np.testing.assert_array_equal(frames[3:].pooled().embeddings, pooled[2].embeddings)

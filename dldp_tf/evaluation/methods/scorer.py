@@ -1,17 +1,15 @@
-"""Scores tracklets for `evaluate`: by the model, by the papers' baselines, or by VGFL."""
+"""Scores tracklets for `evaluate`: by the papers' baselines, or by VGFL."""
 
 import dataclasses
 from collections.abc import Callable
 
 import numpy as np
 
-from dldp_tf.adaptation.tracklet_model import TrackletModel
 from dldp_tf.classic.metric_learning import kissme, xqda
 from dldp_tf.classic.tracklets import Tracklets, numbered
 from dldp_tf.evaluation.methods.distances import SET_DISTANCES, TrackletDistance, Unsupervised
-from dldp_tf.evaluation.methods.features import Features, FeatureSource, Sightings, pictures_of
+from dldp_tf.evaluation.methods.features import Features, FeatureSource, Sightings
 from dldp_tf.evaluation.methods.settings import MethodSettings
-from dldp_tf.runtime.embeddings import similarity
 from dldp_tf.runtime.model import Model
 from dldp_tf.site.alignment import camera_alignment
 
@@ -24,13 +22,9 @@ class Matcher:
     def __init__(self, settings: MethodSettings, model: Model | None) -> None:
         self._settings = settings
         self._source = FeatureSource(settings, model)
-        self._plain = TrackletModel(model) if model and settings.is_plain else None
 
     def score_rows(self, train: Sightings, queries: Sightings, gallery: Sightings) -> Callable[[slice], np.ndarray]:
         """Scores of runs of queries against the gallery; higher is more alike."""
-        if self._plain:
-            probes, others = (self._plain.embed([pictures_of([one]) for one in side]) for side in (queries, gallery))
-            return lambda rows: similarity(probes[rows], others)
         features = self._source.fit(train)
         comparison = TrackletDistance(
             self._settings.pooling or ("fusion" if self._settings.method == "vgfl" else "mean")
