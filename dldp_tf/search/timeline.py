@@ -38,13 +38,14 @@ class _Span:
     last: float
 
 
-def charts(matches: list[Match]) -> list[Chart]:
+def charts(matches: list[Match], lane_of: Callable[[Match], str] | None = None) -> list[Chart]:
+    """`lane_of` names a match's lane, in place of its camera."""
     clocked: list[_Span] = []
     videos = collections.defaultdict(list)
     for rank, match in enumerate(matches, 1):
         seen, source = match.appearance, match.appearance.source
         start, name = source.start or 0, printable(source.path.name)
-        lane = name if source.start is None else source.camera or name
+        lane = lane_of(match) if lane_of else name if source.start is None else source.camera or name
         span = _Span(lane, rank, match, start + (seen.first_time or 0), start + (seen.last_time or 0))
         if source.start is not None:
             clocked.append(span)
