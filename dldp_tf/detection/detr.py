@@ -1,4 +1,4 @@
-"""The default detector: DETR, converted to LiteRT on first use and kept in the user's cache."""
+"""DETR, converted to LiteRT on first use and kept in the user's cache."""
 
 import contextlib
 import functools
@@ -9,34 +9,44 @@ import os
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from dldp_tf.detection.boxes import Detections
-from dldp_tf.detection.detector import LEAST_SCORE, Detector
+from dldp_tf.detection.close_ups import with_close_ups
+from dldp_tf.detection.detector import LEAST_SCORE, Detector, View, resized
 from dldp_tf.detection.helper_process import HelperProcess
+from dldp_tf.detection.interpreters import AnySizeInterpreters
 from dldp_tf.errors import InputError
-from dldp_tf.runtime.interpreters import Interpreters
 
 HUB_NAME = "facebook/detr-resnet-50"
 BACKBONE_FILE = "backbone.tflite"
 TRANSFORMER_FILE = "transformer.tflite"
 
-_CONVERSION = 1  # raise it when the converted files change, so that old ones are not used
+_CONVERSION = 1  # raise it when the converted files or the pinned revision change, so that old ones are not used
 _CELL = 32  # pixels to a token
 _LONGEST_SHAPE = 2  # a picture's long side is seen at no more than this many times `size`
+_HINT_SCORE = 0.35  # a false hint costs one tile, and a missing one a person
 
 log = logging.getLogger(__name__)
 
 
 class Detr(Detector):
+    """`scout` is a quick detector, which points out where DETR should look closer."""
+
     min_score = 0.8
 
-    def __init__(self, weights_folder: Path | None, size: int, precision: str) -> None:
-        self._size = size
-        folder = converted_folder(weights_folder, precision)
+    def __init__(
+        self,
+        weights_folder: Path | None,
+        size: int,
+        precision: str,
+        person_class: int | None = None,
+        scout: Detector | None = None,
+    ) -> None:
+        self._size, self._scout = size, scout
+        folder = converted_folder(weights_folder, precision, person_class)
         try:
-            self._backbone = _AnySizeInterpreters(folder / BACKBONE_FILE)
-            self._transformer = _AnySizeInterpreters(folder / TRANSFORMER_FILE)
+            self._backbone = AnySizeInterpreters(folder / BACKBONE_FILE)
+            self._transformer = AnySizeInterpreters(folder / TRANSFORMER_FILE)
         except (InputError, FileNotFoundError) as error:
             raise InputError(f"the detector in {folder} is damaged; delete that folder and run again.") from error
 
@@ -45,17 +55,27 @@ class Detr(Detector):
         shape = pixels.shape[:2]
         scale = self._size * min(1 / min(shape), _LONGEST_SHAPE / max(shape))
         height, width = (_CELL * max(1, round(side * scale / _CELL)) for side in shape)
-        return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR))
+        return resized(pixels, (width, height))
 
-    def queries(self, resized: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def queries(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each query's probability of being a person, and its box as centre and size in shares of the picture."""
-        features = self._backbone(resized[None].astype(np.float32))["features"][0]
+        features = self._backbone(pixels[None].astype(np.float32))["features"][0]
         tokens = np.concatenate([features, position_codes(*features.shape)], axis=-1)
         outputs = self._transformer(tokens.reshape(1, -1, tokens.shape[-1]))
         return outputs["scores"], outputs["boxes"]
 
-    def _find(self, pixels: np.ndarray, place: str | int) -> Detections:
-        scores, boxes = self.queries(self.resize(pixels))
+    def _search(self, view: View) -> Detections:
+        small = self.resize(view.pixels)
+        scale = np.divide(view.size, small.shape[1::-1])
+        whole = self._look(small).placed(scale)
+        if self._scout is None:
+            return whole
+        hints = self._scout.candidates(view.pixels, wanted=view.wanted)
+        hints = hints[hints.scores >= _HINT_SCORE]
+        return with_close_ups(view.pixels, whole, 1 / scale[1], hints.boxes, self._look, self.min_score)
+
+    def _look(self, pixels: np.ndarray) -> Detections:
+        scores, boxes = self.queries(pixels)
         boxes[:, :2] -= boxes[:, 2:] / 2
         found = Detections(boxes * np.tile(pixels.shape[1::-1], 2), scores.astype(float))
         return found[found.scores >= min(LEAST_SCORE, self.min_score)].without_duplicates(0.6)
@@ -73,13 +93,17 @@ def position_codes(rows: int, columns: int, channels: int) -> np.ndarray:
     return np.concatenate(np.broadcast_arrays(code(rows)[:, None], code(columns)[None]), axis=-1, dtype=np.float32)
 
 
-def converted_folder(weights_folder: Path | None, precision: str) -> Path:
+def converted_folder(weights_folder: Path | None, precision: str, person_class: int | None = None) -> Path:
     """The cached LiteRT files for these weights, made now if need be."""
     source, label = HUB_NAME, "resnet-50"
     if weights_folder:
         source = str(weights_folder.resolve())
         with (weights_folder / "model.safetensors").open("rb") as file:
-            label = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+            digest = hashlib.file_digest(file, "sha256")
+        digest.update(b"configs" + b"".join(path.read_bytes() for path in sorted(weights_folder.glob("*config.json"))))
+        label = digest.hexdigest()[:16]
+    if person_class is not None:
+        label += f"-class{person_class}"
     cache = os.environ.get("DLDP_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "dldp-tf")
     folder = Path(cache).expanduser().absolute() / f"detr-{label}-{precision}-v{_CONVERSION}"
     if not folder.is_dir():
@@ -95,17 +119,7 @@ def converted_folder(weights_folder: Path | None, precision: str) -> Path:
         with held:
             if not folder.is_dir():
                 log.info(f"Preparing the detector from {source}. This happens once and takes about a minute.")
-                with contextlib.closing(HelperProcess("dldp_tf.export.detector", source, precision, folder)) as helper:
+                arguments = (source, precision, folder, *([] if person_class is None else [person_class]))
+                with contextlib.closing(HelperProcess("dldp_tf.export.detector", *arguments)) as helper:
                     helper.wait()
     return folder
-
-
-class _AnySizeInterpreters(Interpreters):
-    def __call__(self, inputs: np.ndarray) -> dict[str, np.ndarray]:
-        with self._borrow() as interpreter:
-            # Both calls return at once while the size stays the same.
-            interpreter.resize_tensor_input(self._input, inputs.shape)
-            interpreter.allocate_tensors()
-            interpreter.set_tensor(self._input, inputs)
-            interpreter.invoke()
-            return {name: interpreter.get_tensor(index) for name, index in self._outputs.items()}

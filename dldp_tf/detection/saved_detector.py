@@ -15,7 +15,8 @@ from dldp_tf.detection.helper_process import HelperProcess
 class SavedDetector(Detector):
     min_score = 0.5
 
-    def __init__(self, folder: Path, person_class: int) -> None:
+    def __init__(self, folder: Path, person_class: int | None) -> None:
+        person_class = 1 if person_class is None else person_class  # as in COCO's label map
         self._helper = HelperProcess("dldp_tf.detection.saved_model_server", folder.absolute(), person_class)
         weakref.finalize(self, self._helper.close)
         self._turn = threading.Lock()

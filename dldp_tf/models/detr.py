@@ -3,26 +3,30 @@
 The backbone and the transformer are apart because they differ in precision. Both take one picture of any size.
 """
 
+import re
 from collections.abc import Mapping
 
 import keras
 import numpy as np
 from keras import layers, ops
 
-from dldp_tf.models.layers import Tensor
-from dldp_tf.models.resnet import resnet_stages
+from dldp_tf.models.layers import Block, Tensor
+from dldp_tf.models.resnet import resnet_stages, with_timm_names
 
 Weights = Mapping[str, np.ndarray]
 
 _HEADS = 8
-_PERSON = 1
-_BACKBONE = "model.backbone.conv_encoder.model."
+_BACKBONE = r"^model\.backbone\.(conv_encoder\.)?model\."
 
 
-def detr_backbone(weights: Weights) -> keras.Model:
+def backbone_weights(weights: Weights) -> Weights:
+    return with_timm_names({re.sub(_BACKBONE, "", name): array for name, array in weights.items()})
+
+
+def detr_backbone(weights: Weights, normalize: Block) -> keras.Model:
     """Pixels [1, H, W, 3] from 0 to 255, to `features` [1, H / 32, W / 32, C]."""
     features = pixels = keras.Input((None, None, 3), batch_size=1, name="pixels")
-    for stage in resnet_stages({name.removeprefix(_BACKBONE): array for name, array in weights.items()}, last_stride=2):
+    for stage in resnet_stages(backbone_weights(weights), 2, normalize):
         features = stage(features)
     kernel, bias = (weights[f"model.input_projection.{part}"] for part in ("weight", "bias"))
     projection = layers.Conv2D(len(bias), 1)
@@ -31,7 +35,7 @@ def detr_backbone(weights: Weights) -> keras.Model:
     return keras.Model(pixels, {"features": features}, name="detr_backbone")
 
 
-def detr_transformer(weights: Weights) -> keras.Model:
+def detr_transformer(weights: Weights, person_class: int) -> keras.Model:
     """Tokens [1, cells, 2 C], each a cell's features and then its position code, to the person in each query.
 
     `scores` [queries] are probabilities; `boxes` [queries, 4] are centre and size, as shares of the picture.
@@ -55,7 +59,7 @@ def detr_transformer(weights: Weights) -> keras.Model:
     boxes = state = _normalize(weights, "model.decoder.layernorm", state)
     for number, activation in enumerate(("relu", "relu", "sigmoid")):
         boxes = _dense(weights, f"bbox_predictor.layers.{number}", boxes, activation)
-    scores = _dense(weights, "class_labels_classifier", state, "softmax")[..., _PERSON]
+    scores = _dense(weights, "class_labels_classifier", state, "softmax")[..., person_class]
     return keras.Model(tokens, {"scores": scores, "boxes": boxes}, name="detr_transformer")
 
 
