@@ -1,0 +1,1 @@
+"""Trains the bundled person detector: `dldp train_detector`."""
