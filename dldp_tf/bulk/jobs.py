@@ -1,7 +1,9 @@
-"""Embedding and indexing in shards, with the very functions that one machine uses."""
+"""Embedding and indexing in shards, with the very reader that one machine uses."""
 
 import dataclasses
 import functools
+import hashlib
+import os
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,106 +12,98 @@ from typing import Any
 import numpy as np
 
 from dldp_tf.bulk.cluster import ClusterSettings, Shard, finished_shards
+from dldp_tf.bulk.shard_files import load_findings, save_findings
 from dldp_tf.data.folders import picture_names
-from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.errors import InputError
-from dldp_tf.index.adding import Added, add_sources, plan_adding
-from dldp_tf.index.own_model import kept_model
+from dldp_tf.index.adding import Added, plan_adding
 from dldp_tf.index.writer import SHARDS_FOLDER, writing
 from dldp_tf.ingest.inputs import stamp
 from dldp_tf.ingest.reading import Reader
 from dldp_tf.ingest.records import KINDS, Findings, Source
+from dldp_tf.runtime.card import LITERT_FILE
 from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.runtime.model import Model
-from dldp_tf.search.index import Index
-from dldp_tf.video.settings import VideoSettings
+from dldp_tf.storage import atomic, private_folder
 
 
-def bulk_embed(model: Model, images: Path, output: Path, settings: ClusterSettings) -> Embeddings:
+def bulk_embed(reader: Reader, images: Path, output: Path, settings: ClusterSettings) -> Embeddings:
     """Writes what `dldp embed` would."""
-    names = picture_names(images)
+    names = {images.resolve() / name: name for name in picture_names(images)}
     if not names:
         raise InputError(f"{images} holds no pictures.")
-    paths = [images.resolve() / name for name in names]
-    parent = output.absolute().with_name(f"{output.name}.{SHARDS_FOLDER}")
-    work = functools.partial(_embed_shard, model.folder.resolve(), model.model_id)
-    shards = [
-        Shard.under(parent, some, work, (model.model_id, some, list(map(stamp, some))))
-        for some in _chunks(paths, settings.shard_size)
+    home = _shards_folder(output.absolute().with_name(f"{output.name}.{SHARDS_FOLDER}"), settings)
+    parts = [
+        dataclasses.replace(found.embeddings, paths=np.array([names[source.path] for source in found.sources]))
+        for found in _read_on_cluster([Source(path, "crop") for path in names], reader, home, settings)
     ]
-    parts = []
-    for shard, note in finished_shards(shards, parent, settings):
-        if "error" in note:
-            shard.note_file.unlink()
-            raise InputError(note["error"])
-        parts.append(Embeddings.load(shard.folder / "part.npz"))
-    embeddings = dataclasses.replace(Embeddings.concatenate(parts), paths=np.array(names))
+    if not parts:
+        raise InputError(f"nothing in {images} could be read.")
+    embeddings = Embeddings.concatenate(parts)
     embeddings.save(output)
     return embeddings
 
 
 def bulk_index(folder: Path, sources: Sequence[Source], reader: Reader, settings: ClusterSettings) -> Added:
-    """Leaves the index as `dldp index` would. Each shard is a small index, merged in one commit."""
-    folder, model = folder.resolve(), reader.model
-    detection = reader.detection
-    if Path(detection.detector).exists():
-        detection = dataclasses.replace(detection, detector=str(Path(detection.detector).resolve()))
-    work = functools.partial(_index_shard, kept_model(folder, model.model_id), model.model_id, detection, reader.video)
-    with writing(folder, model) as writer:
+    """Leaves the index as `dldp index` would. Each shard is merged in one commit."""
+    folder = folder.resolve()
+    with writing(folder, reader.model) as writer:
         plan = plan_adding(writer, sources, reader)
-        reader.check(plan.to_read)
-        shards = []
-        for kind in KINDS:
-            stamps = {source: reader.attempt(_stamp_of, source) for source in plan.to_read if source.kind == kind}
-            readable = [source for source, found in stamps.items() if found]
-            for some in _chunks(readable, 1 if kind == "video" else settings.shard_size):
-                identity = model.model_id, detection, reader.video, some, [stamps[source] for source in some]
-                shards.append(Shard.under(folder / SHARDS_FOLDER, some, work, identity))
-        for shard, note in finished_shards(shards, folder / SHARDS_FOLDER, settings):
-            for path, cause in note["skipped"].items():
-                reader.skip(Path(path), cause)
-            part = Index(shard.folder, model)
-            if read := [source for source in part.sources() if source.path not in reader.skipped]:
-                batch = Findings(read, *part.contents())
-                writer.store(batch)
-                plan.count(batch)
-            shutil.rmtree(shard.folder)
+        for batch in _read_on_cluster(plan.to_read, reader, _shards_folder(folder / SHARDS_FOLDER, settings), settings):
+            writer.store(batch)
+            plan.count(batch)
     return plan.added
 
 
-def _stamp_of(source: Source) -> str:
-    return stamp(source.path)
+def _shards_folder(usual: Path, settings: ClusterSettings) -> Path:
+    """Jobs that share a workdir each get a folder of their own in it."""
+    if not settings.workdir:
+        return usual
+    return settings.workdir.resolve() / f"{SHARDS_FOLDER}-{hashlib.sha256(os.fsencode(usual)).hexdigest()[:8]}"
 
 
-def _chunks(items: Sequence[Any], size: int) -> Iterator[Sequence[Any]]:
-    return (items[start : start + size] for start in range(0, len(items), size))
+def _read_on_cluster(
+    sources: Sequence[Source], reader: Reader, home: Path, settings: ClusterSettings
+) -> Iterator[Findings]:
+    """What `reader.batches` gives, and in the same order, but with each video whole."""
+    reader.check(sources)
+    model = reader.model
+    model_folder = home / f"model-{model.model_id}"
+    work = functools.partial(_read_shard, model_folder, reader.for_index)
+    sizes = {"video": 1, "tracklet": max(settings.shard_size // 16, 1)}
+    shards = []
+    for kind in KINDS:
+        stamped = [
+            (dataclasses.replace(source, settings=reader.settings_of(source)), found)
+            for source in sources
+            if source.kind == kind and (found := reader.attempt(stamp, source))
+        ]
+        size = sizes.get(kind, settings.shard_size)
+        for some in (stamped[start : start + size] for start in range(0, len(stamped), size)):
+            shards.append(Shard.under(home, [source for source, _ in some], work, (model.model_id, some)))
+    if shards and not model_folder.exists():
+        if settings.workdir:
+            private_folder(settings.workdir)
+        with atomic(model_folder) as draft:
+            draft.mkdir()
+            model.card.write(draft)
+            shutil.copyfile(model.folder / LITERT_FILE, draft / LITERT_FILE)
+    for shard, note in finished_shards(shards, home, settings):
+        for path, cause in note["skipped"].items():
+            reader.skip(Path(path), cause)
+        found = load_findings(shard.folder, note)
+        reader.coverage.cut_short |= {source.path: source.cut_short for source in found.sources if source.cut_short}
+        if found.sources:
+            yield found
+        if reader.for_index:  # The index has it now. An .npz is only written at the end.
+            shard.discard()
 
 
 @functools.lru_cache(maxsize=1)
-def _worker_model(folder: Path, model_id: str) -> Model:
-    model = Model(folder)
-    if model.model_id != model_id:
-        raise InputError(f'a worker has model "{model.model_id}" at {folder}, not "{model_id}"; install the same one.')
-    return model
+def _worker_model(folder: Path) -> Model:
+    return Model(folder)
 
 
-def _embed_shard(model_folder: Path, model_id: str, folder: Path, paths: Sequence[Path]) -> dict[str, Any]:
-    try:
-        _worker_model(model_folder, model_id).embed(paths).save(folder / "part.npz")
-    except InputError as error:
-        return {"error": str(error)}
-    return {}
-
-
-def _index_shard(
-    model_folder: Path,
-    model_id: str,
-    detection: DetectorSettings,
-    video: VideoSettings,
-    folder: Path,
-    sources: Sequence[Source],
-) -> dict[str, Any]:
-    reader = Reader(_worker_model(model_folder, model_id), detection, video, for_index=True)
-    with writing(folder, reader.model, shard=True) as writer:
-        skipped = add_sources(writer, sources, reader).skipped
-    return {"skipped": {str(path): cause for path, cause in skipped.items()}}
+def _read_shard(model_folder: Path, for_index: bool, folder: Path, sources: Sequence[Source]) -> dict[str, Any]:
+    reader = Reader(_worker_model(model_folder), for_index=for_index)
+    note = save_findings(folder, list(reader.batches(sources, checked=True)), reader.model.embed([]))
+    return note | {"skipped": {str(path): cause for path, cause in reader.skipped.items()}}

@@ -1,6 +1,8 @@
 """Does the work of `dldp index` or `dldp embed` on a cluster, through Apache Beam.
 
-Every worker needs this package, and must see the input and the index or output at the same paths.
+Every worker needs this package, and must see the input and the workdir at the same paths.
+
+    dldp bulk --scheduler=tcp://HOST:8786 --input=/shared/footage --workdir=/shared/work --index=site
 """
 
 import sys
@@ -8,18 +10,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dldp_tf.bulk.cluster import ClusterSettings
-from dldp_tf.cli.command import run
+from dldp_tf.cli.command import GivenFlags, run
 from dldp_tf.cli.options import ModelOption
 from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.errors import InputError, require_extra
-from dldp_tf.ingest.inputs import InputSettings, Labels, list_sources, real_path
+from dldp_tf.ingest.inputs import InputSettings, Labels, not_pictures_text, real_path
 from dldp_tf.settings import setting
 from dldp_tf.video.settings import VideoSettings
 
 
 @dataclass(frozen=True)
 class Options(ModelOption):
-    input: tuple[Path, ...] = setting(repeated=True, help="A picture, a video, or a folder of them. May be repeated.")
+    input: tuple[Path, ...] = setting(
+        repeated=True, help="A picture, a video, a folder of them, or a table. May be repeated."
+    )
     index: Path | None = setting(None, help="The index to add to.")
     output: Path | None = setting(None, help="Instead of --index: the .npz file to write, for one folder of crops.")
 
@@ -35,25 +39,31 @@ def main(
     labels: Labels,
     detection: DetectorSettings,
     video: VideoSettings,
+    given: GivenFlags,
 ) -> int:
     require_extra("bulk", "apache_beam", "distributed")
     from dldp_tf.bulk.jobs import bulk_embed, bulk_index
+    from dldp_tf.cli.embed import check_embeddings_output, report
     from dldp_tf.index.own_model import model_for
+    from dldp_tf.ingest.flags import refuse_idle_flags
     from dldp_tf.ingest.reading import Reader
     from dldp_tf.runtime.model import Model
 
-    model = Model(model_for(options.index, options.model))
-    if options.index:
-        sources = list_sources(map(real_path, options.input), kinds, labels)
-        added = bulk_index(options.index, sources, Reader(model, detection, video), cluster)
-        print(added.summary())
-        return 1 if added.skipped else 0
+    reader = Reader(Model(model_for(options.index, options.model)), detection, video, for_index=bool(options.index))
     if options.output:
-        if len(options.input) > 1 or kinds != InputSettings() or labels != Labels():
-            raise InputError("--output takes one folder of crops; for scenes, video, cameras or clocks, use --index.")
-        embeddings = bulk_embed(model, options.input[0], options.output, cluster)
-        print(f"{len(embeddings)} pictures embedded into {options.output}")
-    return 0
+        if len(options.input) > 1:
+            raise InputError("--output takes one folder of crops; for several inputs, use --index.")
+        given.refuse(InputSettings, Labels, DetectorSettings, VideoSettings, because="--output takes only crops")
+        check_embeddings_output(options.output)
+        passed_over = not_pictures_text(options.input[0])
+        embeddings = bulk_embed(reader, options.input[0], options.output, cluster)
+        return report(len(embeddings), options.output, passed_over, reader.coverage)
+    assert options.index
+    sources = reader.sources(map(real_path, options.input), kinds, labels)
+    refuse_idle_flags(given.names, sources, reader)
+    added = bulk_index(options.index, sources, reader, cluster)
+    print(added.summary())
+    return 1 if added.skipped else 0
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """What `adapt --dataset` names: a data set, or one video or folder for each camera."""
 
+import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,10 +12,12 @@ from dldp_tf.data.sources import known_folder, load_dataset
 from dldp_tf.data.trials import grouped
 from dldp_tf.errors import InputError
 from dldp_tf.ingest.harvest import harvest
-from dldp_tf.ingest.inputs import InputSettings, Labels, list_sources, real_path
+from dldp_tf.ingest.inputs import InputSettings, Labels, real_path
 from dldp_tf.ingest.reading import Reader
 from dldp_tf.ingest.records import Source
 from dldp_tf.video.settings import VIDEO_EXTENSIONS
+
+_log = logging.getLogger(__name__)
 
 
 def named_dataset(names: Sequence[str], data_root: Path | None) -> Dataset | None:
@@ -29,15 +32,17 @@ def named_dataset(names: Sequence[str], data_root: Path | None) -> Dataset | Non
 
 def camera_dataset(names: Sequence[str], kinds: InputSettings, reader: Reader, folder: Path) -> Dataset:
     """The cameras' crops. Those of videos and scenes are cut out into `folder`."""
-    sources = _camera_sources(names, kinds)
+    sources = _camera_sources(names, kinds, reader)
     for name in names:
         if real_path(folder).is_relative_to(real_path(Path(name).expanduser())):
             raise InputError(f"the workdir is inside {name}, where its crops would pass for a camera's; give another.")
-    samples = _crop_samples(sources) + harvest(sources, folder, reader.model, reader.detection, reader.video)
+    samples = _crop_samples(sources) + harvest(sources, reader, folder)
+    if gaps := reader.coverage.text():
+        _log.warning(gaps)
     return Dataset("recordings", folder, tuple(samples))
 
 
-def _camera_sources(names: Sequence[str], kinds: InputSettings) -> list[Source]:
+def _camera_sources(names: Sequence[str], kinds: InputSettings, reader: Reader) -> list[Source]:
     """Each name is a camera's video or folder. A lone folder holds one of those for each camera."""
     places = [real_path(Path(name).expanduser()) for name in names]
     if len(places) == 1 and places[0].is_dir():
@@ -53,7 +58,7 @@ def _camera_sources(names: Sequence[str], kinds: InputSettings) -> list[Source]:
     return [
         source
         for place in places
-        for source in list_sources([place], kinds, Labels(camera=ascii(os.path.relpath(place, shared))[1:-1]))
+        for source in reader.sources([place], kinds, Labels(camera=ascii(os.path.relpath(place, shared))[1:-1]))
     ]
 
 

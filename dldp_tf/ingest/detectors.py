@@ -2,11 +2,12 @@
 
 import dataclasses
 import functools
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from dldp_tf.detection.box_files import BoxFile
 from dldp_tf.detection.loading import Detector, DetectorSettings, load_detector
 from dldp_tf.errors import InputError
 from dldp_tf.ingest.inputs import digest_files
@@ -27,9 +28,13 @@ def settings_from(kind: type[_Settings], flags: Mapping[str, Any]) -> _Settings:
 def detection_for(source: Source) -> DetectorSettings:
     """The source's settings, with its own names in place of `{name}` and `{folder}` in the detector's."""
     settings = settings_from(DetectorSettings, source.settings)
-    named = settings.detector.replace("{folder}", source.path.absolute().parent.name)
-    name = source.path.absolute().name if source.path.is_dir() else source.path.stem
-    return dataclasses.replace(settings, detector=named.replace("{name}", name))
+    return dataclasses.replace(settings, detector=expanded(settings.detector, source.path))
+
+
+def expanded(template: str, path: Path) -> str:
+    """`{name}` stands for a file's name without its extension, and `{folder}` for the name of its folder."""
+    path = path.absolute()
+    return template.replace("{folder}", path.parent.name).replace("{name}", path.name if path.is_dir() else path.stem)
 
 
 class Detectors:
@@ -66,15 +71,26 @@ class Detectors:
         own = [Path(settings.detector) for source, settings in needs if _is_template(source)]
         if own and not any(path.exists() for path in own):
             raise InputError(f"{own[0]} does not exist; {{name}} stands for each file's name without its extension.")
-        videos = Counter(settings for source, settings in needs if source.kind == "video")
-        for settings, source in {settings: source for source, settings in needs}.items():
-            if _is_template(source) and len(own) > 1 and videos[settings] < 2:
-                continue  # One bad file of boxes costs only its own source.
-            if self[source].looks_up and videos[settings] > 1:
-                raise InputError(
-                    f"{settings.detector} holds one video's boxes, but there are {videos[settings]} videos. Write "
-                    "{name} for each video's name, and {folder} for its folder's, as in --detector=boxes/{name}.txt."
-                )
+        groups: dict[DetectorSettings, list[Source]] = defaultdict(list)
+        for source, settings in needs:
+            groups[settings].append(source)
+        for group in groups.values():
+            if len(group) == 1 and _is_template(group[0]) and len(own) > 1:
+                continue  # One bad file of boxes costs only the file that it is for.
+            if isinstance(detector := self[group[0]], BoxFile):
+                _check_boxes(detector, group)
+
+
+def _check_boxes(boxes: BoxFile, sources: Sequence[Source]) -> None:
+    if scenes := [source.path.absolute() for source in sources if source.kind == "scene"]:
+        boxes.check_scenes(scenes)
+    videos = [source.path for source in sources if source.kind == "video"]
+    named_apart = any(map(boxes.names_video, videos)) and len({video.stem for video in videos}) == len(videos)
+    if len(videos) > 1 and not named_apart:
+        raise InputError(
+            f"{boxes.path} holds one video's boxes, but there are {len(videos)} videos. Write {{name}} for each "
+            "video's name, and {folder} for its folder's, as in --detector=boxes/{name}.txt."
+        )
 
 
 def _is_template(source: Source) -> bool:

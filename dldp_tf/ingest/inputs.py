@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from dldp_tf.data.folders import EXTENSIONS, picture_names
+from dldp_tf.data.folders import EXTENSIONS, file_names
 from dldp_tf.data.pictures import list_pictures
 from dldp_tf.errors import InputError
 from dldp_tf.ingest.clocks import clock_in_name, parse_clock
-from dldp_tf.ingest.records import DATABASE_FILE, Coverage, Kind, Source
+from dldp_tf.ingest.records import DATABASE_FILE, Coverage, Kind, Source, counted
 from dldp_tf.ingest.tracklets import TABLE_EXTENSIONS, best_first, table_rows
 from dldp_tf.settings import Settings, setting
 from dldp_tf.video.settings import VIDEO_EXTENSIONS
@@ -90,7 +90,7 @@ def _kind(file: Path, settings: InputSettings) -> Kind:
 
 
 def _footage_in(folder: Path, coverage: Coverage) -> list[Path]:
-    names = picture_names(folder, EXTENSIONS | VIDEO_EXTENSIONS)
+    names = file_names(folder)
     indexes = tuple(name.removesuffix(DATABASE_FILE) for name in names if name.endswith(f"/{DATABASE_FILE}"))
     known = EXTENSIONS | VIDEO_EXTENSIONS
     footage: list[Path] = []
@@ -100,6 +100,12 @@ def _footage_in(folder: Path, coverage: Coverage) -> list[Path]:
         others = f" If {names[0]} is a video, name the file itself." if names else ""
         raise InputError(f"{folder} holds no pictures or videos.{others}")
     return footage
+
+
+def not_pictures_text(folder: Path) -> str:
+    """What a command that takes only pictures passes over."""
+    others = [folder / name for name in file_names(folder) if Path(name).suffix.lower() not in EXTENSIONS]
+    return counted("Passed over, as they are no pictures", others)
 
 
 def _listed_in(table: Path, settings: InputSettings, labels: Labels) -> Iterator[Source]:

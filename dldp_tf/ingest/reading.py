@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from dldp_tf.data.pictures import Picture, read_picture
+from dldp_tf.detection.box_files import BoxFile
 from dldp_tf.detection.boxes import cut_out
 from dldp_tf.detection.loading import Detector, DetectorSettings
 from dldp_tf.errors import InputError
@@ -30,7 +31,7 @@ from dldp_tf.video.settings import VideoSettings
 
 if TYPE_CHECKING:  # A search of crops waits for neither PyAV nor the tracker.
     from dldp_tf.tracking.appearances import FinishedTrack
-    from dldp_tf.video.decoding import Video
+    from dldp_tf.video.frames import Video
 
 # A batch is a few seconds of work: the most that a kill can lose.
 _BATCH_SIZES = {"crop": 1024, "tracklet": 64, "scene": 32}
@@ -74,25 +75,35 @@ class Reader:
 
     def detector_for(self, source: Source) -> Detector:
         """The detector that reads a scene or a video."""
-        return self._detectors[self._settled(source)]
+        source = self._settled(source)
+        detector = self._detectors[source]
+        if source.kind == "video" and isinstance(detector, BoxFile):
+            return detector.for_video(open_source(source))
+        return detector
 
     def batches(
         self,
         sources: Sequence[Source],
         resumes: Mapping[Path, bytes] | None = None,
         handovers: Mapping[Path, bytes] | None = None,
+        pauses: Mapping[Path, float] | None = None,
+        *,
+        checked: bool = False,
     ) -> Iterator[Findings]:
         """Pictures first, then videos. What cannot be read is named, and listed in `coverage`.
 
-        By a video's path, `resumes` holds its last `Findings.resume`, and `handovers` the previous segment's.
+        By a video's path, `resumes` holds its last `Findings.resume`, `handovers` the previous segment's
+        `Findings.handover`, and `pauses` the seconds since that segment ended. `checked` says that `check`
+        has seen the whole job, of which this is a part.
         """
-        self.check(sources)
+        if not checked:
+            self.check(sources)
         crops, tracklets, scenes, videos = ([s for s in sources if s.kind == kind] for kind in KINDS)
         for read, some in ((self._crops, crops), (self._tracklets, tracklets), (self._scenes, scenes)):
             if some:
                 yield from _in_batches(read, some)
         if videos:
-            yield from self._videos(videos, resumes or {}, handovers or {})
+            yield from self._videos(videos, resumes or {}, handovers or {}, pauses or {})
 
     def tracklet(self, crops: Iterable[Picture], *, camera: str | None = None, start: float | None = None) -> Findings:
         """One appearance from crops of one person, in the order taken: paths, encoded bytes or RGB arrays."""
@@ -185,11 +196,15 @@ class Reader:
     def _scene(self, source: Source) -> tuple[Source, list[Appearance]]:
         source = self._fingerprinted(self._settled(source))
         pixels = read_picture(source.path)
-        boxes = self._detectors[source].detect(pixels, str(source.path)).boxes.tolist()
+        boxes = self._detectors[source].detect(pixels, str(source.path.absolute())).boxes.tolist()
         return source, [Appearance(source, tuple(box), crops=(encode_crop(cut_out(pixels, box)),)) for box in boxes]
 
     def _videos(
-        self, sources: Sequence[Source], resumes: Mapping[Path, bytes], handovers: Mapping[Path, bytes]
+        self,
+        sources: Sequence[Source],
+        resumes: Mapping[Path, bytes],
+        handovers: Mapping[Path, bytes],
+        pauses: Mapping[Path, float],
     ) -> Iterator[Findings]:
         # All are opened first: a broken file is named now, not after hours on the others.
         opened = [(source, self.attempt(open_source, source)) for source in map(self._settled, sources)]
@@ -200,7 +215,7 @@ class Reader:
                 before = bar.n
                 try:
                     resume, handover = resumes.get(source.path), handovers.get(source.path)
-                    for frame, findings in self._video(source, video, resume, handover):
+                    for frame, findings in self._video(source, video, resume, handover, pauses.get(source.path, 0)):
                         yield findings
                         bar.update(before + min(frame, video.frame_count or 0) - bar.n)
                 except (InputError, OSError) as error:
@@ -208,7 +223,7 @@ class Reader:
                 bar.update(before + (video.frame_count or 0) - bar.n)
 
     def _video(
-        self, source: Source, video: "Video", resume: bytes | None, handover: bytes | None
+        self, source: Source, video: "Video", resume: bytes | None, handover: bytes | None, pause: float
     ) -> Iterator[tuple[int, Findings]]:
         """Each stretch's findings, with the frame that it reached."""
         from dldp_tf.tracking.appearances import appearance_batches
@@ -216,10 +231,19 @@ class Reader:
         if resume:
             _log.info("Going on with %s from where it stopped.", printable(source.path))
         settings, detector = settings_from(VideoSettings, source.settings), self._detectors[source]
+        boxes = detector.for_video(video) if isinstance(detector, BoxFile) else None
         facts: dict[str, Any] = {"duration": video.duration, "frame_rate": settings.frame_rate, "cut_short": None}
         source = dataclasses.replace(self._fingerprinted(source), **facts)
-        stretches = appearance_batches(video, detector, self.model, settings, resume=resume)
+        stretches = appearance_batches(
+            video, boxes or detector, self.model, settings, resume=resume, handover=handover, pause=pause
+        )
         for number, stretch in enumerate(stretches):
+            if stretch.checkpoint is None:  # Only now is the length of a raw stream known.
+                source = dataclasses.replace(source, duration=video.duration, cut_short=video.cut_short)
+                if video.cut_short:
+                    self.coverage.cut_short[source.path] = video.cut_short
+                elif boxes:
+                    boxes.check_length(video)
             tracks = stretch.appearances
             findings = Findings(
                 [source],
@@ -227,6 +251,7 @@ class Reader:
                 self._pooled([track.embeddings for track in tracks]),
                 continues=bool(resume or number),
                 resume=stretch.checkpoint,
+                handover=stretch.handover,
                 tracks=tracks,
             )
             yield stretch.frame, findings
@@ -236,7 +261,7 @@ def open_source(source: Source) -> "Video":
     """A video as it was read, so that its frames, times and boxes are those of its appearances."""
     from dldp_tf.video.decoding import open_video
 
-    return open_video(source.path, source.settings.get("frame_rate", source.frame_rate))
+    return open_video(source.path, settings_from(VideoSettings, {"frame_rate": source.frame_rate, **source.settings}))
 
 
 def looks_like_scene(width: int, height: int) -> bool:
@@ -255,6 +280,7 @@ def _appearance(source: Source, track: "FinishedTrack") -> Appearance:
         track=track.track,
         crops=tuple(crop.jpeg for crop in track.crops),
         trail=np.column_stack([track.times, track.boxes])[np.union1d(rows, len(track.times) - 1)].astype(np.float32),
+        joins=track.joins,
     )
 
 

@@ -82,8 +82,10 @@ class Appearance:
             "first_time": self.first_time,
             "last_time": self.last_time,
             "camera": source.camera,
-            "clock": None if source.start is None else clock_text(source.start + (self.time or 0)),
         }
+        if source.start is not None:
+            times = {"clock": self.time, "first_clock": self.first_time, "last_clock": self.last_time}
+            fields |= {name: clock_text(source.start + (time or 0)) for name, time in times.items()}
         return {name: value for name, value in fields.items() if value is not None}
 
 
@@ -113,9 +115,9 @@ class Coverage:
         """A sentence for each kind of gap; empty if there is none."""
         sentences = [
             skipped_text(self.skipped),
-            _counted("Videos cut short", self.cut_short),
-            _counted("Passed over as neither picture nor video", self.passed_over),
-            _counted("Given no clock, as the name does not fit --start", self.no_clock),
+            counted("Videos cut short", self.cut_short),
+            counted("Passed over as neither picture nor video", self.passed_over),
+            counted("Given no clock, as the name does not fit --start", self.no_clock),
         ]
         return " ".join(filter(None, sentences))
 
@@ -161,10 +163,11 @@ def printable(text: object) -> str:
 
 
 def skipped_text(skipped: Collection[Path]) -> str:
-    return _counted("Skipped as unreadable", skipped)
+    return counted("Skipped as unreadable", skipped)
 
 
-def _counted(label: str, paths: Collection[Path]) -> str:
+def counted(label: str, paths: Collection[Path]) -> str:
+    """A sentence that counts files and names the first few; empty without any."""
     if not paths:
         return ""
     names = ", ".join(map(printable, islice(paths, _NAMED_FILES)))

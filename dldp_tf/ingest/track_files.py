@@ -1,25 +1,89 @@
-"""Appearances as files: MOTChallenge text, and crops with a table for `adapt`."""
+"""What `dldp track` writes: MOTChallenge text, and crops with a table for `adapt` and `index`."""
 
 import contextlib
+import dataclasses
 import hashlib
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 
 from dldp_tf.data.dataset import Sample
+from dldp_tf.data.folders import picture_names
 from dldp_tf.data.tables import read_table, write_table
 from dldp_tf.errors import InputError
-from dldp_tf.storage import atomic, exclusive
+from dldp_tf.ingest.detectors import detection_for, expanded
+from dldp_tf.ingest.flags import refuse_idle_flags
+from dldp_tf.ingest.inputs import InputSettings
+from dldp_tf.ingest.reading import Reader
+from dldp_tf.ingest.records import Source
+from dldp_tf.outputs import TRACKS, OutputKind, check_distinct, check_output
+from dldp_tf.storage import atomic, exclusive, private_folder
 from dldp_tf.tracking.appearances import FinishedTrack
+from dldp_tf.video.settings import VIDEO_EXTENSIONS
 
 TABLE_FILE = "tracklets.csv"
+TRACKLET_TABLE = OutputKind("a table of tracklets", rb"path,person,camera,split,tracklet,frame\r\n[^\n]*_\d{7}\.jpg,")
 
 _FRAMES_AT_ONCE = 10_000  # bounds the memory that boxes for every frame take
+
+
+def track_videos(
+    place: Path,
+    output: Path,
+    reader: Reader,
+    crops: Path | None = None,
+    camera: str | None = None,
+    given: Collection[str] = (),
+) -> Iterator[tuple[Path, int]]:
+    """Writes each video's tracks, and yields the file with their number. With `crops`, tracklets go there too.
+
+    `place` is a video or a folder of frames; or a folder of videos, if `output` holds `{name}` for each one's name.
+    """
+    several = "{name}" in str(output)
+    if place.is_dir() and not several and picture_names(place, VIDEO_EXTENSIONS) and not picture_names(place):
+        raise InputError(
+            f"{place} holds videos; write {{name}} for each one's name, as in --output=tracks/{{name}}.txt."
+        )
+    sources = reader.sources([place], InputSettings(frames=not several))
+    videos = [source for source in sources if source.kind == "video"]
+    if not videos:
+        raise InputError(f"{place} holds no video; track follows people through a video or a folder of frames.")
+    reader.coverage.passed_over += [source.path for source in sources if source.kind != "video"]
+    refuse_idle_flags(given, videos, reader)
+    outputs = [expanded(str(output), source.path) for source in videos]
+    boxes = [detection_for(dataclasses.replace(s, settings=reader.settings_of(s))).detector for s in videos]
+    table = crops and crops / TABLE_FILE
+    check_distinct(*map(Path, outputs), table)
+    for file in outputs:
+        check_output(Path(file), TRACKS, [place, *boxes])
+    if table:
+        check_output(table, TRACKLET_TABLE, [place, *boxes])
+    reader.check(videos)
+    for source, file in zip(videos, map(Path, outputs), strict=True):
+        try:
+            yield file, _track(source, file, reader, crops, camera)
+        except InputError as error:
+            if len(videos) == 1:
+                raise
+            reader.skip(source.path, error)
+
+
+def _track(video: Source, output: Path, reader: Reader, crops: Path | None, camera: str | None) -> int:
+    tracks = []
+    with tracklet_writer(crops, video.path, camera) if crops else contextlib.nullcontext() as save:
+        for findings in dataclasses.replace(reader, strict=True).batches([video], checked=True):
+            for track in findings.tracks:
+                tracks.append(sightings(track))
+                if save:
+                    save(track)
+        with atomic(output) as draft, draft.open("w", encoding="ascii") as file:
+            write_mot(file, tracks)
+    return len(tracks)
 
 
 def sightings(appearance: FinishedTrack) -> np.ndarray:
@@ -56,6 +120,7 @@ def tracklet_writer(folder: Path, video: Path, camera: str | None = None) -> Ite
     stem = re.sub(r"[^A-Za-z0-9]+", "_", video.stem)[:40]
     name = f"{stem}-{hashlib.sha256(os.fsencode(video)).hexdigest()[:8]}"
     table, home = folder / TABLE_FILE, folder / name
+    private_folder(folder)
     with exclusive(folder):
         earlier = read_table(table, need_pictures=False).samples if table.exists() else ()
         samples = [sample for sample in earlier if Path(str(sample.picture)).parent != home]

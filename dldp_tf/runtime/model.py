@@ -1,6 +1,7 @@
 """A loaded model: pictures in, embeddings out."""
 
 import dataclasses
+import logging
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -50,13 +51,28 @@ class Model:
                 raise outcome
         return Embeddings(vectors[:kept], probabilities[:kept], self.model_id)
 
-    def embed_folder(self, folder: Path | str) -> Embeddings:
-        """Embeds every picture under a folder; `paths` are relative to it and sorted."""
+    def embed_folder(
+        self, folder: Path | str, *, on_error: Callable[[Path, InputError], None] | None = None
+    ) -> Embeddings:
+        """Embeds every picture under a folder; `paths` are relative to it and sorted.
+
+        An unreadable one is left out, and named in a warning or to `on_error`. If all are, it raises `InputError`.
+        """
         paths = list_pictures(Path(folder))
         if not paths:
             raise InputError(f"{folder} holds no pictures.")
-        names = np.array([path.relative_to(folder).as_posix() for path in paths])
-        return dataclasses.replace(self.embed(paths), paths=names)
+        errors: dict[int, InputError] = {}
+        embeddings = self.embed(paths, on_error=errors.__setitem__)
+        if not len(embeddings):
+            raise InputError(f"nothing in {folder} could be read; {errors[0]}")
+        for position, error in errors.items():
+            (on_error or _warn)(paths[position], error)
+        names = [path.relative_to(folder).as_posix() for position, path in enumerate(paths) if position not in errors]
+        return dataclasses.replace(embeddings, paths=np.array(names))
+
+
+def _warn(path: Path, error: InputError) -> None:
+    logging.getLogger(__name__).warning("Skipped: %s", error)
 
 
 def load(path: str | os.PathLike[str] | None = None) -> Model:

@@ -2,18 +2,28 @@ import dataclasses
 import importlib.util
 import os
 import signal
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from dldp_tf import Embeddings, Index
+from dldp_tf import Embeddings, Index, InputError
+from dldp_tf.bulk.cluster import ClusterSettings
 from dldp_tf.index import writer
 from tests.galleries import pictures_in
 
 distributed = pytest.importorskip("distributed")
 pytest.importorskip("apache_beam")
 
-IN_PROCESS = "runner=FnApiRunner"
+IN_PROCESS = "runner=DirectRunner"
+
+
+@pytest.fixture(autouse=True)
+def no_prism(monkeypatch):
+    """Beam's own DirectRunner would start by downloading it."""
+    from apache_beam.runners.portability import prism_runner
+
+    monkeypatch.setattr(prism_runner, "PrismRunner", lambda: pytest.fail("Beam went for its download"))
 
 
 def assert_same_index(first, second):
@@ -22,19 +32,21 @@ def assert_same_index(first, second):
     np.testing.assert_array_equal(vectors.embeddings, expected_vectors.embeddings)
 
 
-def die_once_within_a_shard(marker):
-    """Runs in each worker: the first to commit vectors to a shard is killed before it can report them."""
-    store = writer.Writer.store
+def die_within_a_shard(marker):
+    """Runs in each worker: the first to finish a shard is killed before it can report it."""
+    from dldp_tf.bulk import jobs
 
-    def store_and_die(self, batch):
-        store(self, batch)
+    save = jobs.save_findings
+
+    def save_and_die(*arguments):
+        note = save(*arguments)
         try:
             marker.touch(exist_ok=False)
         except FileExistsError:
-            return
+            return note
         os.kill(os.getpid(), signal.SIGKILL)
 
-    writer.Writer.store = store_and_die
+    jobs.save_findings = save_and_die
 
 
 def test_worker_processes_give_the_local_index_although_one_is_killed(
@@ -47,12 +59,14 @@ def test_worker_processes_give_the_local_index_although_one_is_killed(
     on_loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **on_loopback) as cluster:
         with distributed.Client(cluster, set_as_default=False) as client:
-            client.run(die_once_within_a_shard, tmp_path / "killed")
-        bulk = dldp("bulk", index=tmp_path / "bulk", scheduler=cluster.scheduler_address, shard_size=7, **flags)
+            client.run(die_within_a_shard, tmp_path / "killed")
+        flags |= {"scheduler": cluster.scheduler_address, "shard_size": 7, "workdir": tmp_path / "shared"}
+        bulk = dldp("bulk", index=tmp_path / "bulk", **flags)
     assert (tmp_path / "killed").exists()
     assert (bulk.status, bulk.out.splitlines()[-1]) == (1, local.out.splitlines()[-1])
     assert_same_index(Index(tmp_path / "bulk", model), Index(tmp_path / "local", model))
-    assert not (tmp_path / "bulk" / "shards").exists()
+    assert not any((tmp_path / "shared").iterdir())
+    assert (tmp_path / "shared").stat().st_mode & 0o077 == 0
 
 
 def test_a_stopped_job_goes_on_and_takes_in_changes(dldp, model, own_crops, tmp_path, monkeypatch):
@@ -76,13 +90,30 @@ def test_a_stopped_job_goes_on_and_takes_in_changes(dldp, model, own_crops, tmp_
 def test_embeddings_equal_the_local_ones(dldp, model, own_crops, tmp_path):
     flags = {"input": own_crops, "output": tmp_path / "all.npz", "beam_option": IN_PROCESS, "shard_size": 10}
     (own_crops / "broken.jpg").write_bytes(b"not a picture")
-    assert "broken.jpg" in dldp("bulk", **flags).err
-    (own_crops / "broken.jpg").unlink()
-    assert dldp("bulk", **flags).status == 0
+    outcome = dldp("bulk", **flags)
+    assert (outcome.status, "broken.jpg" in outcome.out) == (1, True)
+    assert "--camera does not apply" in dldp("bulk", camera="gate", **flags).err
     found, expected = Embeddings.load(flags["output"]), model.embed_folder(own_crops)
     assert (found.paths.tolist(), found.domain.tolist()) == (expected.paths.tolist(), expected.domain.tolist())
     np.testing.assert_allclose(found.embeddings, expected.embeddings, atol=1e-6)
     assert {path.name for path in tmp_path.iterdir()} == {"crops", "all.npz"}
+
+
+def test_a_killed_worker_gets_a_message(dldp, crops, tmp_path, monkeypatch):
+    from apache_beam.runners.portability.fn_api_runner.fn_runner import RunnerResult
+
+    def killed(self):
+        raise distributed.KilledWorker("shard", SimpleNamespace(address="tcp://127.0.0.1:1", memory_limit=5e8), 3)
+
+    monkeypatch.setattr(RunnerResult, "wait_until_finish", killed)
+    outcome = dldp("bulk", input=crops / "0001", index=tmp_path, beam_option=IN_PROCESS)
+    assert (outcome.status, "0.5 GB" in outcome.err, "--memory-limit" in outcome.err) == (2, True, True)
+
+
+@pytest.mark.parametrize("runner", ["PrismRunner", "flink", "SparkRunner"])
+def test_runners_that_download_a_program_are_refused(runner):
+    with pytest.raises(InputError, match="would download"):
+        ClusterSettings(beam_option=(f"runner={runner}",))
 
 
 def test_missing_pieces_get_a_message(dldp, crops, tmp_path, monkeypatch):

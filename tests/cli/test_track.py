@@ -58,3 +58,33 @@ def test_inputs_are_never_overwritten(dldp, street):
         outcome = dldp("track", video=street.path, detector=street.boxes_file, output=output)
         assert outcome.status == 2
         assert cause in outcome.err
+
+
+def test_files_of_another_kind_and_idle_flags_are_refused(dldp, street, tmp_path):
+    (tmp_path / "b.mp4").write_bytes(street.path.read_bytes())
+    (tmp_path / "tracklets.csv").write_text("path,camera,notes\n")
+    for flags, cause in [
+        ({"output": tmp_path / "b.mp4"}, "not a file of tracks"),
+        ({"crops": tmp_path}, "not a table of tracklets"),
+        ({"camera": "gate"}, "--camera does not apply"),
+        ({"looks_per_second": 5}, "--looks_per_second does not apply"),
+        ({"detector_size": 800}, "--detector_size does not apply"),
+    ]:
+        outcome = dldp("track", video=street.path, detector=street.boxes_file, **{"output": tmp_path / "t.txt"} | flags)
+        assert (outcome.status, cause in outcome.err) == (2, True)
+    assert (tmp_path / "b.mp4").read_bytes() == street.path.read_bytes()
+
+
+def test_a_folder_of_videos_gives_a_file_for_each(dldp, street, tmp_path):
+    (tmp_path / "in").mkdir()
+    for name in ("a", "b"):
+        (tmp_path / f"in/{name}.txt").write_bytes(street.boxes_file.read_bytes())
+    (tmp_path / "in/a.mp4").write_bytes(street.path.read_bytes())
+    (tmp_path / "in/b.mp4").write_bytes(b"no video")
+    flags = {"video": tmp_path / "in", "detector": tmp_path / "in/{name}.txt", "crops": tmp_path / "crops"}
+    assert "{name}" in dldp("track", output=tmp_path / "all.txt", **flags).err
+    assert "also an input" in dldp("track", output=tmp_path / "in/{name}.txt", **flags).err
+    outcome = dldp("track", output=tmp_path / "out/{name}.txt", **flags)
+    assert (outcome.status, outcome.out[:8], "b.mp4" in outcome.out) == (1, "2 tracks", True)
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["a.txt"]
+    assert (tmp_path / "crops").stat().st_mode & 0o077 == 0

@@ -1,9 +1,7 @@
-import logging
 from pathlib import Path
 
 import pytest
 
-from dldp_tf.ingest import forecast
 from dldp_tf.ingest.records import Appearance, Match, Source, route
 from dldp_tf.search.timeline import charts
 from dldp_tf.search.wording import offset_text
@@ -30,15 +28,3 @@ def test_the_route_goes_by_the_clock_and_leaves_out_other_people():
 @pytest.mark.parametrize(("seconds", "text"), [(0, "0:00.0"), (59.96, "1:00.0"), (3725.5, "1:02:05.5")])
 def test_offsets_read_as_in_a_player(seconds, text):
     assert offset_text(seconds) == text
-
-
-def test_the_forecast_counts_only_this_runs_work(monkeypatch, caplog):
-    caplog.set_level(logging.INFO, "dldp_tf")
-    now = 0
-    monkeypatch.setattr(forecast, "monotonic", lambda: now)
-    job = forecast.Forecast("frames", 10_000)
-    job.reached(3000, resumed=True)
-    now = 10
-    job.reached(4000)
-    job.reached(4100)
-    assert caplog.messages == ["10,000 frames: about 0:01:00 left."]

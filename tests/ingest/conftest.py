@@ -1,0 +1,1 @@
+from tests.galleries import *  # noqa: F403
