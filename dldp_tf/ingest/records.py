@@ -131,6 +131,7 @@ class Match:
     score: float
     same_person: bool | None  # None without a calibration
     person: int | None = None  # in an index that has grouped its appearances into people
+    confirmed: bool = False  # by the user
 
     @property
     def path(self) -> Path:
@@ -139,7 +140,8 @@ class Match:
     def as_json(self) -> dict[str, Any]:
         """The score and verdict, with the appearance's place and time."""
         verdict = {"path": str(self.path), "score": self.score, "same_person": self.same_person}
-        return verdict | ({} if self.person is None else {"person": self.person}) | self.appearance.as_json()
+        known = {"person": self.person, "confirmed": self.confirmed or None}
+        return verdict | {name: value for name, value in known.items() if value is not None} | self.appearance.as_json()
 
 
 def is_index(path: Path) -> bool:

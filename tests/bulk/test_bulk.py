@@ -44,7 +44,7 @@ def die_within_a_shard(marker):
             marker.touch(exist_ok=False)
         except FileExistsError:
             return note
-        os.kill(os.getpid(), signal.SIGKILL)
+        return os.kill(os.getpid(), signal.SIGKILL)
 
     jobs.save_findings = save_and_die
 
