@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from dldp_tf.data.cards import card_names
@@ -11,6 +11,7 @@ from dldp_tf.data.folders import EXTENSIONS, picture_names
 from dldp_tf.data.sources import known_folder, load_dataset
 from dldp_tf.data.trials import grouped
 from dldp_tf.errors import InputError
+from dldp_tf.ingest.flags import refuse_idle_flags
 from dldp_tf.ingest.harvest import harvest
 from dldp_tf.ingest.inputs import InputSettings, Labels, real_path
 from dldp_tf.ingest.reading import Reader
@@ -30,9 +31,12 @@ def named_dataset(names: Sequence[str], data_root: Path | None) -> Dataset | Non
     return load_dataset(names[0], data_root)
 
 
-def camera_dataset(names: Sequence[str], kinds: InputSettings, reader: Reader, folder: Path) -> Dataset:
-    """The cameras' crops. Those of videos and scenes are cut out into `folder`."""
+def camera_dataset(
+    names: Sequence[str], kinds: InputSettings, reader: Reader, folder: Path, given: Collection[str] = ()
+) -> Dataset:
+    """The cameras' crops. Those of videos and scenes are cut out into `folder`. `given` are the user's flags."""
     sources = _camera_sources(names, kinds, reader)
+    refuse_idle_flags(given, sources, reader)
     for name in names:
         if real_path(folder).is_relative_to(real_path(Path(name).expanduser())):
             raise InputError(f"the workdir is inside {name}, where its crops would pass for a camera's; give another.")
