@@ -1,91 +1,80 @@
-"""Adds sources to an index, reading only what it does not hold yet."""
+"""Adds files, folders and tables to an index, reading only what it does not hold yet."""
 
+import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from dldp_tf.index.writer import Writer
-from dldp_tf.ingest import inputs
+from dldp_tf.data.pictures import Picture
+from dldp_tf.index import folders
+from dldp_tf.index.forgetting import is_forgotten_whole
+from dldp_tf.index.identity import hashed
+from dldp_tf.index.planning import planned
+from dldp_tf.index.plans import Added, Plan, Request
+from dldp_tf.index.removing import erasures_of
+from dldp_tf.index.writer import Writer, writing
 from dldp_tf.ingest.reading import Reader
-from dldp_tf.ingest.records import Findings, Source, skipped_text
+from dldp_tf.ingest.records import Appearance, Source
+from dldp_tf.runtime.model import Model
+
+__all__ = ["Added", "Request", "add_sources", "adding", "plan_adding"]
 
 
-@dataclasses.dataclass
-class Added:
-    """Counts of files, but for `appearances`."""
+@contextlib.contextmanager
+def adding(
+    writer: Writer, places: Sequence[Path], sources: Sequence[Source], reader: Reader, request: Request
+) -> Iterator[Plan]:
+    """The plan for the `sources` that `reader` listed in `places`. Searches call them unfinished until it ends."""
+    with writer.changing() as database:
+        for place in places:
+            folders.begin_input(database, place, request.flags, reset=request.reset)
+        plan = planned(writer, sources, reader, request)
+        reader.check(plan.to_read)  # A refusal leaves the index as it was.
+        if plan.to_read:
+            folders.mark_unfinished(database, places)
+    yield plan
+    listed = [path for source in sources if source.table for path in (source.path, *source.pictures)]
+    with writer.changing():
+        folders.note_unread(database, [*places, *listed], reader.coverage, [*sources, *plan.to_read])
+        for place in places:
+            folders.end_input(database, place)
 
-    new: int = 0
-    replaced: int = 0
-    relabelled: int = 0
-    unchanged: int = 0
-    appearances: int = 0
-    skipped: dict[Path, str] = dataclasses.field(default_factory=dict)  # with the cause
 
-    def summary(self) -> str:
-        counts = {name: getattr(self, name) for name in ("new", "replaced", "relabelled", "unchanged")}
-        files = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count or name == "new")
-        return f"Files: {files}. Appearances added: {self.appearances:,}. {skipped_text(self.skipped)}".strip()
+def add_files(folder: Path, model: Model, places: Sequence[Path], request: Request) -> Added:
+    reader = request.reader(model)
+    sources = reader.sources(places, request.kinds, request.labels)
+    with writing(folder, model) as writer, adding(writer, places, sources, reader, request) as plan:
+        for batch in reader.batches(plan.to_read, plan.resumes):
+            plan.store(writer, batch)
+    return plan.added
 
 
-@dataclasses.dataclass
-class Plan:
-    to_read: list[Source] = dataclasses.field(default_factory=list)
-    replaced: set[Path] = dataclasses.field(default_factory=set)
-    resumes: dict[Path, bytes] = dataclasses.field(default_factory=dict)
-    added: Added = dataclasses.field(default_factory=Added)
-
-    def count(self, stored: Findings) -> None:
-        self.added.appearances += len(stored.appearances)
-        if stored.resume is None:
-            replaced = sum(source.path in self.replaced for source in stored.sources)
-            self.added.replaced += replaced
-            self.added.new += len(stored.sources) - replaced
+def add_track(
+    folder: Path, model: Model, crops: Iterable[Picture], camera: str | None, start: float | None
+) -> Appearance | None:
+    found = Reader(model).tracklet(crops, camera=camera, start=start)
+    (source,) = found.sources
+    with writing(folder, model) as writer, writer.changing() as database:
+        if not database.row_of(source):
+            # A small file is kept as it is, so a crop has the digest of its file.
+            pictures = {source.path / str(n): hashed(crop) for n, crop in enumerate(found.appearances[0].crops)}
+            parts = [dataclasses.replace(source, digest=digest) for digest in (source.digest, *pictures.values())]
+            if any(erasures_of(database, part) or is_forgotten_whole(database, part) for part in parts):
+                return None
+            writer.put(found)
+            Plan.note_pictures(database, database.row_of(source), pictures)
+        query = "SELECT id FROM appearances WHERE source = ?"
+        return database.appearances([database.value(query, (database.row_of(source),))])[0]
 
 
 def plan_adding(writer: Writer, sources: Sequence[Source], reader: Reader) -> Plan:
-    """Finds what must be read, and brings the camera and start of all else up to date."""
-    plan = Plan(added=Added(skipped=reader.skipped))
-    updates = []
-
-    def consider(source: Source) -> None:
-        if not (held := writer.database.source(source.path)):
-            plan.to_read.append(source)
-            return
-        old, resume = held
-        labels: dict = {
-            "camera": old.camera if source.camera is None else source.camera,
-            "start": old.start if source.start is None else source.start,
-        }
-        stamp = inputs.stamp(source.path)
-        read_alike = source.kind == old.kind and (old.kind != "video" or reader.video.frame_rate == old.frame_rate)
-        if not (read_alike and (stamp == old.stamp or inputs.is_unchanged(old))):
-            plan.to_read.append(dataclasses.replace(source, **labels))
-            plan.replaced.add(source.path)
-            return
-        new = dataclasses.replace(old, stamp=stamp, **labels)
-        if resume:
-            plan.to_read.append(new)
-            plan.resumes[source.path] = resume
-            return
-        if new != old:
-            updates.append(new)
-        if (new.camera, new.start) == (old.camera, old.start):
-            plan.added.unchanged += 1
-        else:
-            plan.added.relabelled += 1
-
-    for source in sources:
-        reader.attempt(consider, source)
-    if updates:
-        with writer.database.transaction(write=True):
-            for source in updates:
-                writer.database.put_source(source, None)
-    return plan
+    with writer.changing():
+        return planned(writer, sources, reader, Request.of(reader.detection, reader.video))
 
 
 def add_sources(writer: Writer, sources: Sequence[Source], reader: Reader) -> Added:
+    """Adds sources that carry their own settings."""
     plan = plan_adding(writer, sources, reader)
     for batch in reader.batches(plan.to_read, plan.resumes):
-        writer.store(batch)
-        plan.count(batch)
+        plan.store(writer, batch)
     return plan.added

@@ -7,6 +7,7 @@ import os
 import re
 import secrets
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,36 +16,16 @@ import numpy as np
 
 from dldp_tf.errors import InputError
 from dldp_tf.index.filters import Filters
-from dldp_tf.index.segments import Segment, UnreadableIndexError
-from dldp_tf.ingest.records import DATABASE_FILE, Appearance, Source
-from dldp_tf.storage import atomic, check_version
+from dldp_tf.index.segments import Segment
+from dldp_tf.ingest.records import KINDS, Appearance, Source
 
-FORMAT_VERSION = 1
-
-# Paths are blobs, because a file's name need not be valid text.
-_SCHEMA = f"""
-PRAGMA user_version = {FORMAT_VERSION};
-PRAGMA journal_mode = WAL;
-CREATE TABLE state (
-    uid TEXT NOT NULL, revision TEXT NOT NULL, model_id TEXT NOT NULL, staged_model_id TEXT,
-    stale_vectors INTEGER NOT NULL DEFAULT 0, stale_pages INTEGER NOT NULL DEFAULT 0);
-CREATE TABLE sources (
-    id INTEGER PRIMARY KEY, path BLOB NOT NULL UNIQUE, kind TEXT NOT NULL, camera TEXT, start REAL,
-    stamp TEXT NOT NULL, digest BLOB NOT NULL, duration REAL, frame_rate REAL, resume BLOB);
-CREATE INDEX sources_by_camera ON sources (camera, start);
-CREATE TABLE appearances (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, source INTEGER NOT NULL REFERENCES sources ON DELETE CASCADE,
-    box TEXT, frame INTEGER, time REAL, first_time REAL, last_time REAL, track INTEGER);
-CREATE INDEX appearances_by_source ON appearances (source);
-CREATE TABLE crops (appearance INTEGER NOT NULL REFERENCES appearances ON DELETE CASCADE, picture BLOB NOT NULL);
-CREATE INDEX crops_by_appearance ON crops (appearance);
-CREATE TABLE segments (
-    name TEXT PRIMARY KEY, first INTEGER NOT NULL, last INTEGER NOT NULL, rows INTEGER NOT NULL,
-    experts INTEGER NOT NULL, exact INTEGER NOT NULL, staged INTEGER NOT NULL);
-"""
-_SOURCE = "path, kind, camera, start, stamp, digest, duration, frame_rate"
-_APPEARANCE = "box, frame, time, first_time, last_time, track"
-_JOINED = "appearances JOIN sources ON sources.id = source"
+PLACE = "box, frame, time, first_time, last_time, track"  # of an appearance, and of each of its legs
+JOINED = "appearances JOIN sources ON sources.id = source"
+_SOURCE = (
+    "path, kind, camera, start, stamp, digest, duration, "
+    "frame_rate, settings, cut_short, tail, listed_in, tracklet, picture"
+)
+_BLOCK_ROWS = 100_000
 
 
 class State(NamedTuple):
@@ -53,76 +34,78 @@ class State(NamedTuple):
     model_id: str
     staged_model_id: str | None  # of a rebuild under way
     stale_vectors: bool  # segments still hold rows that were deleted here
-    stale_pages: bool  # free space in this file may still hold bytes of removed sources
+    stale_pages: bool  # the folder may still hold bytes of what was erased
+    changes: int  # rises when rows are deleted, relabelled or embedded again, but not when they are added
 
 
-def create(folder: Path, model_id: str) -> None:
-    with atomic(folder / DATABASE_FILE) as draft, contextlib.closing(sqlite3.connect(draft)) as connection:
-        connection.executescript(_SCHEMA)
-        connection.execute(
-            "INSERT INTO state (uid, revision, model_id) VALUES (?, '', ?)", (secrets.token_hex(4), model_id)
-        )
-        connection.commit()
+class Held(NamedTuple):
+    """A source in the index."""
+
+    row: int
+    source: Source
+    resume: bytes | None  # where to go on, if it is half read; empty to start over
 
 
-@contextlib.contextmanager
-def connect(folder: Path) -> Iterator["Database"]:
-    path = folder.absolute() / DATABASE_FILE
-    if not path.is_file():
-        raise UnreadableIndexError(f"{folder} is not an index: it has no {DATABASE_FILE}. Make one with dldp index.")
-    # SQLite would try to start a log beside the file, which a read-only folder does not allow.
-    frozen = not os.access(folder, os.W_OK) and not Path(f"{path}-wal").exists()
-    address = f"{path.as_uri()}?{'immutable=1' if frozen else 'mode=rw'}"
-    try:
-        with contextlib.closing(sqlite3.connect(address, uri=True, timeout=60, isolation_level=None)) as connection:
-            check_version(path, connection.execute("PRAGMA user_version").fetchone()[0], FORMAT_VERSION)
-            connection.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA synchronous = FULL")
-            yield Database(connection)
-    except sqlite3.DatabaseError as error:
-        raise UnreadableIndexError(f"{path}: {error}.") from error
+class Columns(NamedTuple):
+    """The facts of N appearances, in order of their ids."""
+
+    id: np.ndarray
+    source: np.ndarray  # the row of its file
+    camera: np.ndarray  # a position in `cameras`, or -1
+    kind: np.ndarray  # a position in `KINDS`
+    frame: np.ndarray  # 0 outside video
+    first_time: np.ndarray  # this and the next: seconds into the video, or NaN
+    last_time: np.ndarray
+    start: np.ndarray  # its file's clock, or NaN
+    cameras: list[str]
 
 
 class Database:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
-        self._run = connection.execute
+        self.run = connection.execute
+        self.run_many = connection.executemany
 
     @contextlib.contextmanager
     def transaction(self, *, write: bool) -> Iterator[None]:
         """Reads see one moment; writes happen together or not at all."""
         with self._connection:
-            self._run("BEGIN IMMEDIATE" if write else "BEGIN")
+            self.run("BEGIN IMMEDIATE" if write else "BEGIN")
+            before = self._connection.total_changes
             yield
-            if write:
+            if write and self._connection.total_changes > before:
                 self.set_state(revision=secrets.token_hex(16))
 
+    def value(self, query: str, values: Sequence[Any] = ()) -> Any:
+        """The first column of the first row, or None."""
+        return next(iter(self.run(query, values).fetchone() or ()), None)
+
     def state(self) -> State:
-        return State(*self._run(f"SELECT {', '.join(State._fields)} FROM state").fetchone())
+        return State(*self.run(f"SELECT {', '.join(State._fields)} FROM state").fetchone())
 
     def set_state(self, **values: Any) -> None:
-        self._run(f"UPDATE state SET {', '.join(f'{name} = :{name}' for name in values)}", values)
+        self.run(f"UPDATE state SET {', '.join(f'{name} = :{name}' for name in values)}", values)
+
+    def count_change(self) -> None:
+        self.run("UPDATE state SET changes = changes + 1")
 
     def segments(self, *, staged: bool = False) -> list[Segment]:
         query = "SELECT name, first, last, rows, experts, exact FROM segments WHERE staged = ? ORDER BY first"
-        return [Segment(*row) for row in self._run(query, (staged,))]
+        return [Segment(*row) for row in self.run(query, (staged,))]
 
     def swap_segments(self, old: Iterable[Segment], new: Iterable[Segment], *, staged: bool = False) -> None:
-        self._connection.executemany("DELETE FROM segments WHERE name = ?", [(segment.name,) for segment in old])
+        self.run_many("DELETE FROM segments WHERE name = ?", [(segment.name,) for segment in old])
         rows = [(*dataclasses.astuple(segment), staged) for segment in new]
-        self._connection.executemany("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+        self.run_many("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
     def count(self) -> int:
-        return self._run("SELECT count(*) FROM appearances").fetchone()[0]
-
-    def count_sources(self) -> tuple[int, int]:
-        """All of them, and the unfinished ones."""
-        return self._run("SELECT count(*), count(resume) FROM sources").fetchone()
+        return self.value("SELECT count(*) FROM appearances")
 
     def cameras(self) -> list[str]:
-        return [row[0] for row in self._run("SELECT DISTINCT camera FROM sources WHERE camera NOTNULL ORDER BY 1")]
+        return [row[0] for row in self.run("SELECT DISTINCT camera FROM sources WHERE camera NOTNULL ORDER BY 1")]
 
     def has_clocks(self) -> bool:
-        return self._run("SELECT 1 FROM sources WHERE start NOTNULL LIMIT 1").fetchone() is not None
+        return bool(self.value("SELECT 1 FROM sources WHERE start NOTNULL LIMIT 1"))
 
     def ids_between(self, first: int, last: int) -> np.ndarray:
         return self._ids("appearances WHERE id BETWEEN ? AND ?", (first, last))
@@ -139,78 +122,160 @@ class Database:
             "start + ifnull(first_time, 0) <= ?": until,
         }
         used = {condition: value for condition, value in conditions.items() if value is not None}
-        return self._ids(f"{_JOINED} WHERE {' AND '.join(used)}" if used else "appearances", tuple(used.values()))
+        return self._ids(f"{JOINED} WHERE {' AND '.join(used)}" if used else "appearances", tuple(used.values()))
 
-    def appearances(self, ids: Iterable[int]) -> list[Appearance]:
-        """With their crops, in the order asked for. Unknown ids are left out."""
-        query = f"SELECT {_SOURCE}, {_APPEARANCE} FROM {_JOINED} WHERE appearances.id = ?"
+    def columns(self, after: int = 0) -> Columns:
+        """Of the appearances with an id above `after`."""
+        cameras = self.cameras()
+        numbers: dict[str | None, int] = {None: -1} | {name: number for number, name in enumerate(cameras)}
+        kind = "".join(f" WHEN '{name}' THEN {number}" for number, name in enumerate(KINDS))
+        rows = self.run(
+            f"SELECT camera, appearances.id, source, CASE kind{kind} END, ifnull(frame, 0), first_time, last_time, "
+            f"start FROM {JOINED} WHERE appearances.id > ? ORDER BY appearances.id",
+            (after,),
+        )
+        blocks = [np.empty((8, 0))]
+        while some := rows.fetchmany(_BLOCK_ROWS):
+            names, *others = zip(*some, strict=True)
+            blocks.append(np.array([[numbers[name] for name in names], *others], float))
+        table = np.hstack(blocks)
+        camera, id, source, kinds, frame = table[:5].astype(np.int64)
+        first_time, last_time, start = table[5:].copy()
+        return Columns(id, source, camera, kinds, frame, first_time, last_time, start, cameras)
+
+    def appearances(self, ids: Iterable[int], *, crops: bool = True) -> list[Appearance]:
+        """In the order asked for. Unknown ids are left out. Without `crops`, trails are left out too."""
+        query = f"SELECT source, {_SOURCE}, {PLACE} FROM {JOINED} WHERE appearances.id = ?"
         found, uid = [], self.state().uid
+        sources: dict[int, Source] = {}
         for id in map(int, ids):
-            for *source, box, frame, time, first, last, track in self._run(query, (id,)).fetchall():
-                box = box and tuple(json.loads(box))
-                crops, key = self.crops(id), f"{uid}-{id}"
-                found.append(Appearance(_source(*source), box, frame, time, first, last, track, crops, key))
+            for row, *source, box, frame, moment, first, last, track in self.run(query, (id,)).fetchall():
+                if row not in sources:
+                    sources[row] = _source(*source)
+                place = box and tuple(json.loads(box)), frame, moment, first, last, track
+                pictures, trail = (self.crops(id), self._trail(id, row)) if crops else ((), None)
+                found.append(Appearance(sources[row], *place, pictures, f"{uid}-{id}", trail))
         return found
 
-    def appearance_by_key(self, key: str) -> Appearance | None:
+    def appearance_id(self, key: str) -> int | None:
+        """None if the key is not of this index. A track's key still holds after a join across segments."""
         named = re.fullmatch(rf"{self.state().uid}-([0-9]{{1,18}})", key)
-        return next(iter(self.appearances([int(named[1])])), None) if named else None
+        query = "SELECT id FROM appearances WHERE id = ?1 UNION ALL SELECT appearance FROM legs WHERE former_id = ?1"
+        return self.value(query, (int(named[1]),)) if named else None
+
+    def appearance_by_key(self, key: str) -> Appearance | None:
+        return self.appearances([id])[0] if (id := self.appearance_id(key)) else None
 
     def crops(self, id: int) -> tuple[bytes, ...]:
-        rows = self._run("SELECT picture FROM crops WHERE appearance = ? ORDER BY rowid", (int(id),))
+        rows = self.run("SELECT picture FROM crops WHERE appearance = ? ORDER BY rowid", (int(id),))
         return tuple(row[0] for row in rows)
 
-    def source(self, path: Path) -> tuple[Source, bytes | None] | None:
-        """A source and, if it is unfinished, where to go on."""
-        row = self._run(f"SELECT {_SOURCE}, resume FROM sources WHERE path = ?", (os.fsencode(path),)).fetchone()
-        return row and (_source(*row[:-1]), row[-1])
+    def held(self, condition: str = "1", values: Sequence[Any] = ()) -> Iterator[Held]:
+        """The sources that meet an SQL condition."""
+        rows = self.run(f"SELECT id, resume, {_SOURCE} FROM sources WHERE {condition}", values)
+        return (Held(row, _source(*source), resume) for row, resume, *source in rows)
+
+    def held_as(self, name: bytes) -> Held | None:
+        return next(iter([*self.held("path = ?", (name,))]), None)
+
+    def row_of(self, source: Source) -> int:
+        """0 if the index holds nothing under its name."""
+        return self.value("SELECT id FROM sources WHERE path = ?", (name_of(source),)) or 0
 
     def sources(self) -> list[Source]:
-        return [_source(*row) for row in self._run(f"SELECT {_SOURCE} FROM sources ORDER BY id")]
+        return [held.source for held in self.held("1 ORDER BY id")]
 
-    def put_source(self, source: Source, resume: bytes | None) -> int:
-        """Adds a source, or updates what can change while its content does not, and returns its row."""
-        values = os.fsencode(source.path), *(getattr(source, name) for name in _SOURCE.split(", ")[1:]), resume
-        query = f"""
-            INSERT INTO sources ({_SOURCE}, resume) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
-            ON CONFLICT (path) DO UPDATE SET camera = ?3, start = ?4, stamp = ?5, resume = ?9 RETURNING id"""
-        return self._run(query, values).fetchall()[0][0]
+    def put_source(self, source: Source, resume: bytes | None, *, row: int | None = None) -> int:
+        """Adds a source, or updates the one of its name or in `row`. Returns its row."""
+        table, tracklet = source.table and os.fsencode(source.table), source.tracklet
+        values = (
+            *(name_of(source), source.kind, source.camera, source.start, source.stamp, source.digest, source.duration),
+            *(
+                None,
+                json.dumps(dict(source.settings)) if source.settings else None,
+                source.cut_short,
+                source.tail or None,
+            ),
+            *(table, tracklet, os.fsencode(source.path) if tracklet else None, resume),
+        )
+        marks = ", ".join(f"?{number}" for number in range(1, len(values) + 1))
+        update = f"SET ({_SOURCE}, resume) = ({marks})"
+        if row is not None:
+            self.run(f"UPDATE sources {update} WHERE id = ?", (*values, row))
+            return row
+        insert = f"INSERT INTO sources ({_SOURCE}, resume, added) VALUES ({marks}, ?)"
+        query = f"{insert} ON CONFLICT (path) DO UPDATE {update} RETURNING id"
+        return self.run(query, (*values, int(time.time()))).fetchall()[0][0]
 
     def put_appearance(self, source_row: int, seen: Appearance) -> int:
-        box = seen.box and json.dumps(seen.box)
-        values = source_row, box, seen.frame, seen.time, seen.first_time, seen.last_time, seen.track
-        id = self._run(
-            f"INSERT INTO appearances (source, {_APPEARANCE}) VALUES (?, ?, ?, ?, ?, ?, ?)", values
-        ).lastrowid
-        self._connection.executemany("INSERT INTO crops VALUES (?, ?)", [(id, crop) for crop in seen.crops])
-        return id or 0
+        query = f"INSERT INTO appearances (source, {PLACE}) VALUES (?, ?, ?, ?, ?, ?, ?)"
+        id = self.run(query, (source_row, *place_of(seen))).lastrowid or 0
+        if seen.crops:
+            self.run_many("INSERT INTO crops VALUES (?, ?)", [(id, crop) for crop in seen.crops])
+        return id
 
-    def delete_source(self, path: Path, *, and_below: bool = False) -> int:
-        """Returns how many sources went."""
-        name = os.fsencode(path)
-        deleted = self._run("DELETE FROM sources WHERE path = ?", (name,)).rowcount
-        if and_below:
-            prefix = name.rstrip(os.sep.encode()) + os.sep.encode()
-            beyond = prefix[:-1] + bytes([prefix[-1] + 1])
-            deleted += self._run("DELETE FROM sources WHERE path >= ? AND path < ?", (prefix, beyond)).rowcount
-        if deleted:
+    def delete(self, table: str, ids: Iterable[int]) -> None:
+        """Sources or appearances, with all that hangs on them. Their vectors go at the next purge."""
+        if self.run_many(f"DELETE FROM {table} WHERE id = ?", ((int(id),) for id in ids)).rowcount > 0:
             self.set_state(stale_vectors=True)
-        return deleted
+            self.count_change()
 
     def scrub(self) -> None:
         """Rewrites the file. SQLite zeroes a deleted row, but not the copies left when it once moved that row."""
-        self._run("VACUUM")
-        self.empty_log()
+        self.run("VACUUM")
+        if self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+            raise InputError("another program keeps the index busy")
 
-    def empty_log(self) -> None:
-        if self._run("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-            raise InputError("another program keeps the index busy, so erasing is unfinished; run the command again.")
+    def _trail(self, id: int, source_row: int) -> np.ndarray | None:
+        return as_trail(self.value("SELECT trail FROM legs WHERE appearance = ? AND source = ?", (id, source_row)))
 
     def _ids(self, clause: str, values: Sequence[Any]) -> np.ndarray:
         # One string crosses into Python ten times as fast as a million rows do.
-        (text,) = self._run(f"SELECT group_concat(appearances.id) FROM {clause}", values).fetchone()
+        text = self.value(f"SELECT group_concat(appearances.id) FROM {clause}", values)
         return np.sort(np.fromstring(text or "", np.int64, sep=","))
 
 
-def _source(path: bytes, *fields: Any) -> Source:
-    return Source(Path(os.fsdecode(path)), *fields)
+def name_of(source: Source) -> bytes:
+    """What a source is stored under: its path or, for a table's tracklet, a name below the table's."""
+    if source.tracklet:
+        return os.fsencode(f"{source.table}{os.sep}{json.dumps([source.camera, source.tracklet])}")
+    return os.fsencode(source.path)
+
+
+def as_path(name: bytes) -> Path:
+    return Path(os.fsdecode(name))
+
+
+def at_or_below(path: Path, column: str = "path") -> tuple[str, tuple[bytes, ...]]:
+    """An SQL condition, with its values."""
+    name = os.fsencode(path)
+    prefix = name.rstrip(os.sep.encode()) + os.sep.encode()
+    beyond = prefix[:-1] + bytes([prefix[-1] + 1])
+    return f"({column} = ? OR {column} >= ? AND {column} < ?)", (name, prefix, beyond)
+
+
+def place_of(seen: Appearance) -> tuple[Any, ...]:
+    """The values of the columns in `PLACE`."""
+    return seen.box and json.dumps(seen.box), seen.frame, seen.time, seen.first_time, seen.last_time, seen.track
+
+
+def as_trail(stored: bytes | None) -> np.ndarray | None:
+    return None if stored is None else np.frombuffer(stored, "<f4").reshape(-1, 5)
+
+
+def trail_bytes(trail: np.ndarray | None) -> bytes | None:
+    return None if trail is None else trail.astype("<f4").tobytes()
+
+
+def _source(name: bytes, kind: Any, camera: str, start: float, stamp: str, digest: bytes, *rest: Any) -> Source:
+    duration, frame_rate, settings, cut_short, tail, table, tracklet, picture = rest
+    # Of how a file was read, format 1 kept only a video's frame rate.
+    known = json.loads(settings) if settings else {"frame_rate": frame_rate} if kind == "video" else {}
+    return Source(
+        *(as_path(picture or name), kind, camera, start, stamp, digest, duration),
+        settings=known,
+        cut_short=cut_short,
+        tail=tail or b"",
+        table=table and as_path(table),
+        tracklet=tracklet,
+    )

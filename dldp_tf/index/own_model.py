@@ -20,7 +20,7 @@ def kept_model(folder: Path, model_id: str) -> Path:
 def model_for(gallery: Path | None, named: str | os.PathLike[str] | None) -> Path:
     """The named model's folder. Without a name, an index uses its own, so it outlives a change of the bundled one."""
     if named is None and gallery and is_index(gallery):
-        from dldp_tf.index.database import connect  # It imports FAISS, which is slow.
+        from dldp_tf.index.connection import connect  # It imports FAISS, which is slow.
 
         with connect(gallery) as database:
             own = kept_model(gallery, database.state().model_id)

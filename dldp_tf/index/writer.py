@@ -1,59 +1,82 @@
 """Changes an index. New files are complete before one SQLite commit names them; what no commit names is deleted."""
 
 import contextlib
+import itertools
+import logging
 import shutil
-from collections.abc import Iterable, Iterator
+import sqlite3
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from dldp_tf.errors import InputError
-from dldp_tf.index import database
-from dldp_tf.index.database import Database
+from dldp_tf.index import forgetting, legs
+from dldp_tf.index.connection import connect, create
+from dldp_tf.index.database import Database, Held, name_of
 from dldp_tf.index.own_model import kept_model, require_model
-from dldp_tf.index.segments import Segment, SegmentFiles
-from dldp_tf.ingest.inputs import real_path
+from dldp_tf.index.segments import Segment, SegmentFiles, UnreadableIndexError
 from dldp_tf.ingest.records import Findings, is_index
 from dldp_tf.progress import progress
 from dldp_tf.runtime.card import LITERT_FILE
-from dldp_tf.runtime.embeddings import unit_length
 from dldp_tf.runtime.model import Model
-from dldp_tf.storage import atomic, exclusive
+from dldp_tf.storage import atomic, exclusive, private_folder
 
 EXACT_ROWS = 50_000  # once this many float32 rows have gathered, they become one segment at a byte a value
 SHARDS_FOLDER = "shards"  # a bulk job's unmerged work, which may hold copies of a removed source
+WAIT_SECONDS = 10.0  # for another writer: long enough for a follower to store a segment
 _REBUILD_ROWS = 1024
+
+_log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
-def writing(folder: Path, model: Model | None = None, *, shard: bool = False) -> Iterator["Writer"]:
+def writing(
+    folder: Path, model: Model | None = None, *, shard: bool = False, patient: bool = False
+) -> Iterator["Writer"]:
     """The index's only writer. With the `model` of vectors to come, a missing index is started.
 
     A shard is an index on its way into another, so it stays exact and keeps no copy of the model.
+    A `patient` writer waits for its turn however long that takes.
     """
     if not is_index(folder):
         if model is None:
             raise InputError(f"{folder} is not an index. Make one with dldp index --input.")
         if folder.exists() and (folder.is_file() or any(not path.name.startswith(".") for path in folder.iterdir())):
             raise InputError(f"{folder} exists and is not an index; name a new or empty folder.")
-    with exclusive(folder):
+        if not shard:  # Whoever merges a shard may be another user than the worker.
+            private_folder(folder)
+    with _turn(folder, np.inf if patient else WAIT_SECONDS):
         if model and not is_index(folder):
-            database.create(folder, model.model_id)
-        with database.connect(folder) as connected:
-            writer = Writer(folder, connected, compress=not shard)
+            create(folder, model.model_id)
+        with connect(folder, write=True) as database:
+            writer = Writer(folder, database, model, compress=not shard)
             writer.purge()  # whatever a killed writer left
             if model:
-                require_model(folder, connected.state().model_id, model.model_id)
+                require_model(folder, database.state().model_id, model.model_id)
                 if not shard:
                     writer.keep_model(model)
             yield writer
             writer.purge()
 
 
+def _turn(folder: Path, seconds: float) -> contextlib.ExitStack:
+    deadline, stack = time.monotonic() + seconds, contextlib.ExitStack()
+    while time.monotonic() < deadline:
+        with contextlib.suppress(InputError):
+            stack.enter_context(exclusive(folder))
+            return stack
+        time.sleep(0.05)
+    stack.enter_context(exclusive(folder))
+    return stack
+
+
 class Writer:
-    def __init__(self, folder: Path, connected: Database, *, compress: bool) -> None:
+    def __init__(self, folder: Path, database: Database, model: Model | None, *, compress: bool) -> None:
         self.folder = folder
-        self.database = connected
+        self.database = database
+        self._model = model
         self._files = SegmentFiles(folder / "segments")
         self._exact_rows = EXACT_ROWS if compress else np.iinfo(np.int64).max
 
@@ -67,80 +90,151 @@ class Writer:
                 shutil.copyfile(model.folder / LITERT_FILE, draft / LITERT_FILE)
                 Model(draft)  # refuses weights that are no longer the card's
 
-    def store(self, batch: Findings) -> None:
-        require_model(self.folder, self.database.state().model_id, batch.embeddings.model_id)
+    @contextlib.contextmanager
+    def changing(self) -> Iterator[Database]:
+        """One commit."""
         with self.database.transaction(write=True):
-            self._drop_staged()
-            if not batch.continues:
-                for source in batch.sources:
-                    self.database.delete_source(source.path)
-            rows = {source.path: self.database.put_source(source, batch.resume) for source in batch.sources}
-            ids = [self.database.put_appearance(rows[seen.source.path], seen) for seen in batch.appearances]
-            if ids:
-                self._append(np.array(ids), batch.embeddings.embeddings)
+            yield self.database
         self._delete_unnamed()
 
-    def remove(self, paths: Iterable[Path]) -> int:
-        """Deletes the sources at or below each path, and returns their number."""
-        removed = 0
-        with self.database.transaction(write=True):
-            for path in paths:
-                # A link inside an added folder is stored under its own name, not its target's.
-                spellings = {path.absolute(), real_path(path), path.resolve()}
-                if not (count := sum(self.database.delete_source(name, and_below=True) for name in spellings)):
-                    raise InputError(f"{self.folder} holds nothing from {path}; nothing was removed.")
-                removed += count
-            self._drop_staged()
+    def store(self, batch: Findings) -> list[int]:
+        """Stores the findings in one commit. Returns the ids of the new appearances."""
+        with self.changing():
+            return self.put(batch)
+
+    def put(self, batch: Findings, previous: Held | None = None) -> list[int]:
+        """As `store`, within a commit. A track that goes on from the `previous` segment is joined, and is not new."""
+        database = self.database
+        require_model(self.folder, database.state().model_id, batch.embeddings.model_id)
+        self._drop_staged()
+        batch = forgetting.without_forgotten(database, batch)
+        if not batch.continues:
+            self.drop([row for row in map(database.row_of, batch.sources) if row])
+        named = {name_of(source): database.put_source(source, batch.resume) for source in batch.sources}
+        new, ids, vectors = [], [], batch.embeddings.embeddings.copy()
+        for position, seen in enumerate(batch.appearances):
+            row = named[name_of(seen.source)]
+            if previous and seen.joins and (together := legs.joined(database, previous, seen, row)):
+                ids.append(self._put_instead(*together))
+                vectors[position] = self._embedded(self._own_model(), ids[-1:])[0]
+                continue
+            alone = None if seen.trail is None else [legs.leg_of(seen, row)]
+            ids.append(legs.put_legs(database, alone) if alone else database.put_appearance(row, seen))
+            new.append(ids[-1])
+        if ids:
+            self._append(np.array(ids), vectors)
+        return new
+
+    def drop(self, source_rows: Collection[int], *, scrub: bool = False) -> None:
+        """Deletes sources, within a commit. With `scrub`, no byte of them outlasts this writer."""
+        if not source_rows:
+            return
+        self._drop_staged()
+        if ids := [self._put_instead(*rest) for rest in legs.left_over(self.database, source_rows).items()]:
+            self._append(np.array(ids), self._embedded(self._own_model(), ids))
+        self.database.delete("sources", source_rows)
+        if scrub:
             self.database.set_state(stale_pages=True)
-        return removed
+
+    def erase(self, ids: Iterable[int]) -> int:
+        """Erases appearances for good, and leaves the rest of their footage. Returns how many went."""
+        with self.changing() as database:
+            if erased := forgetting.forget(database, ids):
+                self._drop_staged()
+                database.set_state(stale_pages=True)
+        return erased
 
     def rebuild(self, model: Model) -> None:
         """Embeds the stored crops again. Readers see the old vectors until the last commit."""
-        with self.database.transaction(write=True):
-            if self.database.state().staged_model_id != model.model_id:
+        with self.changing() as database:
+            whole = all(map(self._is_whole, database.segments(staged=True)))
+            if database.state().staged_model_id != model.model_id or not whole:
                 self._drop_staged()
-                self.database.set_state(staged_model_id=model.model_id)
+                database.set_state(staged_model_id=model.model_id)
         self.keep_model(model)
-        staged = self.database.segments(staged=True)
+        staged = database.segments(staged=True)
         last, done = staged[-1].last if staged else 0, sum(segment.rows for segment in staged)
-        with progress(label="rebuilding", unit="people", total=self.database.count(), initial=done) as bar:
-            while len(ids := self.database.ids_after(last, _REBUILD_ROWS)):
-                crops = [self.database.crops(id) for id in ids]
-                vectors = model.embed([crop for group in crops for crop in group]).embeddings
-                starts = np.cumsum([0, *map(len, crops[:-1])])
-                with self.database.transaction(write=True):
-                    self._append(ids, unit_length(np.add.reduceat(vectors, starts)), staged=True)
-                self._delete_unnamed()
+        with progress(label="rebuilding", unit="people", total=database.count(), initial=done) as bar:
+            while len(ids := database.ids_after(last, _REBUILD_ROWS)):
+                vectors = self._embedded(model, ids.tolist())
+                with self.changing():
+                    self._append(ids, vectors, staged=True)
                 last = int(ids[-1])
                 bar.update(len(ids))
-        with self.database.transaction(write=True):
-            staged = self.database.segments(staged=True)
-            self.database.swap_segments([*self.database.segments(), *staged], staged)
-            self.database.set_state(model_id=model.model_id, staged_model_id=None)
+        with self.changing():
+            staged = database.segments(staged=True)
+            database.swap_segments([*database.segments(), *staged], staged)
+            database.set_state(model_id=model.model_id, staged_model_id=None)
+            database.count_change()
+        self._model = model
 
     def purge(self) -> None:
         """Erases from the disk what the database no longer lists. Searches already ignore it."""
         state = self.database.state()
-        if state.stale_vectors:
-            with self.database.transaction(write=True):
-                for segment in self.database.segments():
-                    if len(kept := self.database.ids_between(segment.first, segment.last)) < segment.rows:
-                        self.database.swap_segments([segment], [self._files.copy(segment, kept)] if len(kept) else [])
-                self.database.set_state(stale_vectors=False)
-        self._delete_unnamed()
-        if state.stale_pages:
-            shutil.rmtree(self.folder / SHARDS_FOLDER, ignore_errors=True)
-            self.database.scrub()
-            self.database.set_state(stale_pages=False)
+        try:
+            if state.stale_vectors:
+                with self.database.transaction(write=True):
+                    for segment in self.database.segments():
+                        self._purge_segment(segment)
+                    self.database.set_state(stale_vectors=False)
+            self._delete_unnamed()
+            if state.stale_pages:
+                if (self.folder / SHARDS_FOLDER).exists():
+                    shutil.rmtree(self.folder / SHARDS_FOLDER)
+                self.database.scrub()
+                with self.database.transaction(write=True):
+                    self.database.set_state(stale_pages=False)
+        except (OSError, sqlite3.OperationalError, InputError) as error:
+            if not state.stale_pages:
+                raise
+            raise InputError(
+                f"erasing is unfinished ({error}). Searches no longer show what was erased, but its bytes are still in "
+                f"{self.folder}. Erasing needs free space of twice the index's size; run the command again."
+            ) from error
+
+    def _purge_segment(self, segment: Segment) -> None:
+        kept = self.database.ids_between(segment.first, segment.last)
+        if not len(kept):
+            self.database.swap_segments([segment], [])
+        elif len(kept) < segment.rows and self._is_whole(segment):
+            self.database.swap_segments([segment], [self._files.copy(segment, kept)])
+        elif len(kept) < segment.rows and (damaged := self._files.folder / segment.name).exists():
+            # It stays listed, so that searches refuse to go without it.
+            shutil.rmtree(damaged)
+            _log.warning("%s was damaged, and is deleted. Run dldp index with --rebuild to make it again.", damaged)
+
+    def _put_instead(self, id: int, parts: Sequence[legs.Leg]) -> int:
+        """A stored vector never changes, so an appearance that gains or loses a leg takes a new id."""
+        new = legs.put_legs(self.database, parts)
+        self.database.run("UPDATE legs SET former_id = ? WHERE appearance = ? AND former_id ISNULL", (id, new))
+        self.database.run("UPDATE members SET appearance = ? WHERE appearance = ?", (new, id))
+        self.database.delete("appearances", [id])
+        return new
+
+    def _own_model(self) -> Model:
+        self._model = self._model or Model(kept_model(self.folder, self.database.state().model_id))
+        return self._model
+
+    def _embedded(self, model: Model, ids: Sequence[int]) -> np.ndarray:
+        """[N, K, D], from the stored crops."""
+        crops = [self.database.crops(id) for id in ids]
+        return model.embed([crop for group in crops for crop in group]).pooled(list(map(len, crops))).embeddings
+
+    def _is_whole(self, segment: Segment) -> bool:
+        try:
+            return len(self._files.ids(segment)) == segment.rows
+        except UnreadableIndexError:
+            return False
 
     def _append(self, ids: np.ndarray, vectors: np.ndarray, *, staged: bool = False) -> None:
         """Writes new rows together with the smaller segments before them, so that there are never many."""
-        exact = [segment for segment in self.database.segments(staged=staged) if segment.exact]
+        latest_first = reversed(self.database.segments(staged=staged))
+        exact = list(itertools.takewhile(lambda segment: segment.exact and self._is_whole(segment), latest_first))
         full = sum(segment.rows for segment in exact) + len(ids) >= self._exact_rows
         merged: list[Segment] = []
         rows = len(ids)
-        while exact and (full or exact[-1].rows <= rows):
-            merged.insert(0, exact.pop())
+        while exact and (full or exact[0].rows <= rows):
+            merged.insert(0, exact.pop(0))
             rows += merged[0].rows
         ids = np.concatenate([*map(self._files.ids, merged), ids])
         vectors = np.concatenate([*map(self._files.vectors, merged), vectors])

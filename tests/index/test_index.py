@@ -63,9 +63,10 @@ def test_adding_again_changes_nothing(index, own_crops, monkeypatch):
     assert index.add(own_crops).new == 24
     before = stored_bytes(index.folder)
     monkeypatch.chdir(own_crops)
+    assert index.add(".").unchanged == 24
+    assert stored_bytes(index.folder) == before
     added = index.add([".", pictures_in(own_crops)[0], "0001/../0002"])
     assert (added.new, added.unchanged, added.appearances) == (0, 24, 0)
-    assert stored_bytes(index.folder) == before
     os.utime(pictures_in(own_crops)[0], (1, 1))
     assert index.add(own_crops).unchanged == 24
 
@@ -152,18 +153,18 @@ def test_a_video_resumes_within_the_file(index, model, video, tmp_path, monkeypa
     monkeypatch.setattr(
         appearances, "appearance_batches", functools.partial(appearances.appearance_batches, batch_seconds=0)
     )
-    store = writer.Writer.store
-    monkeypatch.setattr(writer.Writer, "store", interrupted_after(36, store))
+    store = writer.Writer.put
+    monkeypatch.setattr(writer.Writer, "put", interrupted_after(36, store))
     with pytest.raises(KeyboardInterrupt):
         index.add(video.path, detection=detection)
     assert "read only in part: 1" in index.summary()
-    monkeypatch.setattr(writer.Writer, "store", interrupted_after(8, store))  # too few to start over
+    monkeypatch.setattr(writer.Writer, "put", interrupted_after(8, store))  # too few to start over
     index.add(video.path, detection=detection)
     assert rows(index) == rows(whole)
 
 
 @pytest.mark.parametrize("exact_rows", [1000, 10])
-def test_removing_erases_every_trace(dldp, index, own_crops, other_model, monkeypatch, exact_rows):
+def test_removing_erases_every_trace(dldp, index, own_crops, monkeypatch, exact_rows):
     monkeypatch.setattr(writer, "EXACT_ROWS", exact_rows)
     secret = (own_crops / "0003").rename(own_crops / "secret")
     (own_crops / "0004").rename(own_crops / "secret2")
@@ -180,7 +181,7 @@ def test_removing_erases_every_trace(dldp, index, own_crops, other_model, monkey
 
     assert len(traces_left()) >= len(traces) - 2  # a crop may straddle two pages
     shutil.rmtree(secret)
-    assert dldp("index", index=index.folder, remove=secret, model=other_model.folder).status == 0
+    assert dldp("index", index=index.folder, remove=secret).status == 0
     assert not traces_left()
     assert sum(len(np.load(file)) for file in index.folder.glob("segments/*/ids.npy")) == 20
     kept = [row for row in range(24) if row not in gone]
@@ -255,7 +256,7 @@ def test_other_folders_and_newer_formats_are_left_alone(dldp, index, own_crops):
     assert not index.folder.exists()
     index.add(own_crops)
     with contextlib.closing(sqlite3.connect(index.folder / "index.sqlite")) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 999")
     assert "Upgrade" in dldp("index", index=index.folder, input=own_crops).err
 
 

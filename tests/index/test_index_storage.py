@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from dldp_tf import Embeddings, Index, InputError
-from dldp_tf.index import writer
+from dldp_tf.index import removing, writer
 from dldp_tf.ingest.records import Appearance, Findings, Source
 from dldp_tf.runtime.embeddings import unit_length
 from tests.galleries import start_python
@@ -51,7 +51,7 @@ def test_any_history_gives_the_scores_of_what_is_left(model, tmp_path, monkeypat
             seeds |= {name: 1000 * step + name for name in names}
             open_writer.store(batch_of(model, names, [seeds[name] for name in names]))
             if step % 4 == 3:
-                open_writer.remove([Path(f"/{names[0]}")])
+                removing.remove(open_writer, [Path(f"/{names[0]}")])
                 del seeds[names[0]]
             probe = embeddings_of(model, [10**6 + step])
             expert, camera = probe.domain[0], ["1"] * (step % 2)
@@ -76,7 +76,8 @@ def test_compressed_vectors_do_not_depend_on_the_batches(model, tmp_path, monkey
     assert 0 < np.abs(small[:50] - exact[:50]).max() < 0.005
 
 
-def test_readers_work_beside_a_writer_and_a_kill_loses_nothing_confirmed(model, tmp_path):
+def test_readers_work_beside_a_writer_and_a_kill_loses_nothing_confirmed(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "WAIT_SECONDS", 0)
     index, stored = Index(tmp_path, model), 0
     root = Path(__file__).parents[2]
     for seconds in (0.05, 0.13, 0.21):
