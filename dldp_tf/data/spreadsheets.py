@@ -22,7 +22,7 @@ def read_rows(path: Path, columns: Mapping[str, Sequence[str]], key: str) -> Ite
     """
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            titles, delimiter = _find_header(path, islice(file, _MOST_TITLE_LINES), [key, *columns[key]])
+            titles, delimiter = _find_header(path, islice(file, _MOST_TITLE_LINES), columns, key)
             file.seek(0)
             rows = csv.reader(islice(file, titles, None), delimiter=delimiter, skipinitialspace=True)
             header = [_heading(cell) for cell in next(rows)]
@@ -65,14 +65,14 @@ def _heading(cell: str) -> str:
     return re.sub(r"[\W_]", "", cell).lower()
 
 
-def _find_header(path: Path, lines: Iterable[str], headings: Sequence[str]) -> tuple[int, str]:
+def _find_header(path: Path, lines: Iterable[str], columns: Mapping[str, Sequence[str]], key: str) -> tuple[int, str]:
     """The number of lines above the header, and the delimiter."""
     for number, line in enumerate(lines):
         for delimiter in _DELIMITERS:
             cells = [_heading(cell) for cell in line.split(delimiter)]
-            if sum(map(bool, cells)) > 1 and set(headings) & set(cells):
+            if sum(map(bool, cells)) > 1 and {key, *columns[key]} & set(cells):
                 return number, delimiter
-    raise InputError(f"{path} has no header; expected a line of column names such as {headings[0]},person.")
+    raise InputError(f"{path} has no header; expected a line of column names such as {','.join(list(columns)[:3])}.")
 
 
 def _places(path: Path, header: list[str], columns: Mapping[str, Sequence[str]]) -> dict[str, int]:

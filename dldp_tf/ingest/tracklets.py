@@ -53,7 +53,7 @@ def table_rows(table: Path) -> list[list[Row]]:
 
 
 def _row(folder: Path, cells: dict[str, str]) -> Row:
-    camera, tracklet = label(cells.get("camera")), label(cells.get("tracklet"))
+    camera, tracklet = label(" ".join(cells.get("camera", "").split())), label(cells.get("tracklet"))
     if camera and not camera.isprintable():
         raise InputError(f"camera is {camera!r}; expected a name in printable characters.")
     return Row(

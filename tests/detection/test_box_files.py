@@ -188,7 +188,7 @@ def test_yolo_labels_follow_a_videos_frames(tmp_path, name, facts):
 
 def test_yolo_labels_follow_scenes(tmp_path):
     (tmp_path / "labels/cam1").mkdir(parents=True)
-    (tmp_path / "labels/cam1/a.txt").write_text("0 0.5 0.5 0.1 0.4\n2 0.2 0.2 0.1 0.1\n")
+    (tmp_path / "labels/cam1/a.txt").write_text("0 0.5 0.5 0.1 0.4\n  \n2 0.2 0.2 0.1 0.1\n")
     labels = read_boxes(tmp_path)
     np.testing.assert_allclose(labels.detect(PIXELS, "/set/images/cam1/a.jpg").boxes, [[90, 30, 20, 40]])
     assert len(labels.detect(PIXELS, "/set/images/cam2/a.jpg")) == 0

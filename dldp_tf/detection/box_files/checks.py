@@ -18,7 +18,7 @@ _log = logging.getLogger(__name__)
 def people_among(path: Path, used: Collection[str], names: Mapping[str, str], person_class: int | None) -> set[str]:
     """The classes that are people. `used` are those that have boxes, and `names` what the file calls them."""
     classes = set(used) - {_NO_CLASS}
-    shown = ", ".join(sorted({*classes, *names})[:10])
+    shown = ", ".join(f"{n} {names[n]!r}" if n in names else n for n in sorted({*classes, *names})[:10])
     if person_class is not None:
         if used and str(person_class) not in {*classes, *names}:
             has = f"has the classes {shown}" if shown else "gives no classes"

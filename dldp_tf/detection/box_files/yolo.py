@@ -91,9 +91,9 @@ class YoloLabels(BoxFile):
 def _rows(file: Path) -> Iterator[tuple[str, list[float]]]:
     """Each line's class, and its left, top, width, height and score."""
     text = file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""
-    for number, line in enumerate(text.splitlines(), 1):
-        cells = re.split(r"[,;]?\s+|;", line.strip()) if re.search(r"[\s;]", line.strip()) else line.split(",")
-        if not any(cells) or line.lstrip().startswith("#"):
+    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+        cells = re.split(r"[,;]?\s+|;", line) if re.search(r"[\s;]", line) else line.split(",")
+        if not any(cells) or line.startswith("#"):
             continue
         try:
             x, y, width, height, *rest = (float(cell.replace(",", ".")) for cell in cells[1:] if cell)
@@ -101,7 +101,7 @@ def _rows(file: Path) -> Iterator[tuple[str, list[float]]]:
                 raise ValueError
         except ValueError:
             raise InputError(
-                f"{file}, line {number}: found {line.strip()[:60]!r}; expected a YOLO label: class, centre x, "
+                f"{file}, line {number}: found {line[:60]!r}; expected a YOLO label: class, centre x, "
                 "centre y, width, height (from 0 to 1) and score. For a MOT file for each video, write "
                 f"--detector={file.parent}/{{name}}.txt."
             ) from None
