@@ -42,3 +42,7 @@ class Settings:
                     raise InputError(f"{field.name} is {item}; expected at least {low}.")
                 if high is not None and not item <= high:
                     raise InputError(f"{field.name} is {item}; expected at most {high}.")
+
+    def idle_flags(self) -> tuple[Sequence[str], str]:
+        """The fields that another field's value makes pointless, and why. A command refuses their flags."""
+        return (), ""

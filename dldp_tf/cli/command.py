@@ -132,7 +132,10 @@ def _from_flags(settings_class: Any, values: flags.FlagValues) -> Any:
             given[field.name] = tuple(_convert(field.name, item, hint.__args__[0]) for item in value)
         else:
             given[field.name] = _convert(field.name, value, hint)
-    return settings_class(**given)
+    settings = settings_class(**given)
+    names, because = settings.idle_flags()
+    GivenFlags(frozenset(given)).refuse(*names, because=because)
+    return settings
 
 
 def _convert(name: str, value: Any, kind: Any) -> Any:

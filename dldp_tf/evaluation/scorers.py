@@ -19,7 +19,7 @@ from dldp_tf.site.learning import learn_site
 PictureKey = Path | StoredPicture
 Scorer = Callable[[Trial], ScoreRows]
 ExpertScorer = Callable[[Trial], "ExpertScores"]
-Pooling = Callable[[Embeddings, np.ndarray], Embeddings]  # frames and tracklet lengths to one row a tracklet
+
 
 _TRACKLETS_AT_ONCE = 512
 
@@ -62,15 +62,9 @@ class ExpertScores:
 
 
 def model_scorer(model: Model, trials: Sequence[Trial], settings: RerankSettings) -> ExpertScorer:
-    """Embeds each picture of the trials once. An adapted model fuses a tracklet's frames in its own way."""
-
-    def pool(frames: Embeddings, lengths: np.ndarray) -> Embeddings:
-        from dldp_tf.adaptation.tracklet_model import TrackletModel  # Slow to import.
-
-        return TrackletModel(model).pool(frames, lengths)
-
+    """Embeds each picture of the trials once."""
     pictures = list(_tested(trials))
-    return _scorer(model.embed(pictures), dict(zip(pictures, itertools.count())), settings, pool)
+    return _scorer(model.embed(pictures), dict(zip(pictures, itertools.count())), settings)
 
 
 def stored_scorer(
@@ -99,9 +93,7 @@ def _means(frames: Embeddings, lengths: np.ndarray) -> Embeddings:
     return Embeddings.concatenate([frames[start:stop].pooled() for start, stop in bounds])
 
 
-def _scorer(
-    embeddings: Embeddings, row_of: dict[PictureKey, int], settings: RerankSettings, pool: Pooling
-) -> ExpertScorer:
+def _scorer(embeddings: Embeddings, row_of: dict[PictureKey, int], settings: RerankSettings) -> ExpertScorer:
     def rows_of(tracklets: Sequence[Tracklet]) -> np.ndarray:
         return np.array([row_of[sample.picture] for tracklet in tracklets for sample in tracklet])
 
@@ -110,7 +102,7 @@ def _scorer(
         if all(len(tracklet) == 1 for tracklet in tracklets):
             return ExpertScores(embeddings, rows_of(trial.queries), rows_of(trial.gallery), settings)
         runs = (tracklets[start : start + _TRACKLETS_AT_ONCE] for start in range(0, len(tracklets), _TRACKLETS_AT_ONCE))
-        pooled = [pool(embeddings[rows_of(run)], np.array([len(tracklet) for tracklet in run])) for run in runs]
+        pooled = [embeddings[rows_of(run)].pooled(np.array([len(tracklet) for tracklet in run])) for run in runs]
         queries, gallery = np.split(np.arange(len(tracklets)), [len(trial.queries)])
         scores = ExpertScores(Embeddings.concatenate(pooled), queries, gallery, settings)
         scores.calibrated = False
