@@ -9,6 +9,8 @@ from dldp_tf.cli.command import BAD_INPUT, exit_status, run
 STAGES = {
     "search": "find a person in a folder, a video or an index",
     "index": "add pictures, scenes or video to an index",
+    "people": "group an index's appearances into people",
+    "forget": "erase one person from an index",
     "embed": "write the embeddings of a folder of crops",
     "track": "write a video's tracks as MOTChallenge text",
     "serve": "start the REST server and the search page",
