@@ -23,6 +23,7 @@ STAGES = {
     "train_baseline": "train one network on all people",
     "discover": "find prototype domains and train their selector",
     "train_experts": "train one expert for each domain",
+    "train_detector": "train the small person detector",
     "export": "write a model folder with its SavedModel",
 }
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from dldp_tf.errors import InputError
 from dldp_tf.index import people as stored
-from dldp_tf.index.coverage import gaps
 from dldp_tf.index.database import Database
 from dldp_tf.index.filters import Filters
 from dldp_tf.index.store import Store, as_text
@@ -59,7 +58,7 @@ class PeopleIndex(Store):
     ) -> Iterator[tuple[People, Iterator[Person]]]:
         """The counts, and the people one by one, as of one moment: for more of them than memory should hold."""
         with self.snapshot() as database:
-            self.check_filters(database, filters)
+            self._check(database, filters)
             members, cameras = self._membership(database)
             chosen = np.isin(members.appearances, database.ids_within(filters)) if filters else members.people > 0
             if person is not None:
@@ -75,7 +74,7 @@ class PeopleIndex(Store):
                 _person(database, int(ids[n]), members.appearances[rows[starts[n] : starts[n] + sizes[n]]])
                 for n in range(len(ids))[offset:][:limit]
             )
-            yield People((), len(ids), len(rows), by_camera, filters, gaps(database, filters)), people
+            yield People((), len(ids), len(rows), by_camera, filters, self.coverage_in(database, filters)), people
 
     def person(self, id: int) -> Person:
         """One person. An id that was merged into another gives that other.
@@ -168,6 +167,14 @@ class PeopleIndex(Store):
             members = stored.membership(self.folder, database)
             grouped = self._grouped = state.uid + state.revision, members, database.columns().camera
         return grouped[1:]
+
+    def _check(self, database: Database, filters: Filters) -> None:
+        """A filter that can match nothing must not read as "this person was never there"."""
+        if filters.camera and (unknown := set(filters.camera) - set(cameras := database.cameras())):
+            known = f"its cameras are {', '.join(cameras)}" if cameras else "name cameras with dldp index --camera"
+            raise InputError(f'{self.folder} has no camera "{min(unknown)}"; {known}.')
+        if (filters.since or filters.until) and not database.has_clocks():
+            raise InputError(f"{self.folder} has no clock times to filter by; give them with dldp index --start.")
 
     def _current_id(self, database: Database, members: stored.Membership, id: int) -> int:
         if 0 < id <= _LARGEST_ID:

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from tabulate import tabulate
 
-from dldp_tf.ingest.records import clock_text, printable
+from dldp_tf.ingest.records import printable
 from dldp_tf.outputs import OutputKind
 from dldp_tf.search import wording
 from dldp_tf.search.people import People, Person
@@ -79,9 +79,6 @@ def csv_rows(people: Iterable[Person]) -> Iterator[Sequence[object]]:
         for seen in person.appearances:
             cells = whole | {"key": seen.key} | seen.as_json()
             cells |= dict(zip(_COLUMNS[-4:], cells.get("box", ()), strict=False))
-            if (start := seen.source.start) is not None:
-                cells["first_clock"] = clock_text(start + (seen.first_time or 0))
-                cells["last_clock"] = clock_text(start + (seen.last_time or 0))
             yield [cells.get(name) for name in _COLUMNS]
 
 

@@ -19,7 +19,7 @@ from dldp_tf.site.neighbours import blocks, nearest, prototypes
 from dldp_tf.site.sightings import Sightings
 
 WHOLE_ROWS = 5000  # a gallery up to this size is one block
-_BLOCK_ROWS = 1500
+_BLOCK_ROWS = 2000
 _BRANCHES = 32
 _JUDGED_BLOCKS = 20  # enough to choose the cutoff by
 _ROWS_A_GROUP = 24  # stand for it in a block, however often the person was seen
