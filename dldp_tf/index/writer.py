@@ -16,6 +16,7 @@ from dldp_tf.index import forgetting, legs
 from dldp_tf.index.connection import connect, create
 from dldp_tf.index.database import Database, Held, name_of
 from dldp_tf.index.own_model import kept_model, require_model
+from dldp_tf.index.people import update_people
 from dldp_tf.index.segments import Segment, SegmentFiles, UnreadableIndexError
 from dldp_tf.ingest.records import Findings, is_index
 from dldp_tf.progress import progress
@@ -59,6 +60,9 @@ def writing(
                     writer.keep_model(model)
             yield writer
             writer.purge()
+            if not shard:
+                with contextlib.suppress(UnreadableIndexError):  # Searches name a damaged segment.
+                    update_people(folder, database)
 
 
 def _turn(folder: Path, seconds: float) -> contextlib.ExitStack:

@@ -12,16 +12,17 @@ from dldp_tf.index.database import Database, State
 from dldp_tf.index.filters import Filters
 from dldp_tf.index.own_model import require_model
 from dldp_tf.index.segments import UnreadableIndexError
-from dldp_tf.index.store import Place, Store, as_text
+from dldp_tf.index.store import Place, as_text
 from dldp_tf.ingest.records import Match
 from dldp_tf.runtime.embeddings import Embeddings, unit_length
 from dldp_tf.runtime.model import Model
+from dldp_tf.search.people_index import PeopleIndex
 from dldp_tf.search.ranking import RankingSettings, Shortlist, as_probe, rank
 
 _ATTEMPTS = 8  # a writer may replace a segment between a reader's look at the list and at the files
 
 
-class Index(Store):
+class Index(PeopleIndex):
     """Any number of threads and processes may read an index while one writes. The first `add` makes the folder."""
 
     def __init__(self, folder: Place, model: Model | Place | None = None) -> None:

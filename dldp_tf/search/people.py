@@ -12,7 +12,7 @@ from dldp_tf.ingest.records import Appearance, Source, clock_text
 
 @dataclasses.dataclass(frozen=True)
 class Person:
-    """Appearances that are taken for one person. They come without crops; `Index.appearance_by_key` has those."""
+    """Appearances that are taken for one person. They come without their crops."""
 
     id: int
     appearances: tuple[Appearance, ...]  # earliest first, so they are the route; those with no clock come last

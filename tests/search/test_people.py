@@ -126,7 +126,8 @@ def test_the_table_csv_and_report(dldp, index, footage, tmp_path):
 
 def test_forget_asks_first_and_leaves_what_the_user_names(dldp, index, footage, monkeypatch):
     before = keys(index)
-    crop = index.appearance_by_key(before[2][0]).crop
+    with index.snapshot() as database:
+        crop = database.appearance_by_key(before[2][0]).crop
     for answers, status in (("", 2), ("no\n", 2), ("7\nyes\n", 2), ("2\nyes\n", 0)):
         assert keys(index) == before
         monkeypatch.setattr("sys.stdin", io.StringIO(answers))

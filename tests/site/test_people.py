@@ -48,7 +48,7 @@ def test_twins_who_share_a_frame_are_two_people(monkeypatch, in_blocks):
 
 def test_copies_of_one_picture_fit_in_blocks(monkeypatch):
     monkeypatch.setattr(grouping, "WHOLE_ROWS", 50)
-    monkeypatch.setattr(grouping, "_BLOCK_ROWS", 60)
+    monkeypatch.setattr(grouping, "_BLOCK_ROWS", 70)
     assert len(set(group_people(planted(np.zeros(200, int), cameras=1, noise=0)))) == 1
 
 
