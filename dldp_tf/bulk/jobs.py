@@ -15,8 +15,9 @@ from dldp_tf.bulk.cluster import ClusterSettings, Shard, finished_shards
 from dldp_tf.bulk.shard_files import load_findings, save_findings
 from dldp_tf.data.folders import picture_names
 from dldp_tf.errors import InputError
-from dldp_tf.index.adding import Added, plan_adding
-from dldp_tf.index.writer import SHARDS_FOLDER, writing
+from dldp_tf.index.adding import add_files
+from dldp_tf.index.plans import Added, Request
+from dldp_tf.index.writer import SHARDS_FOLDER
 from dldp_tf.ingest.inputs import stamp
 from dldp_tf.ingest.reading import Reader
 from dldp_tf.ingest.records import KINDS, Findings, Source
@@ -43,15 +44,13 @@ def bulk_embed(reader: Reader, images: Path, output: Path, settings: ClusterSett
     return embeddings
 
 
-def bulk_index(folder: Path, sources: Sequence[Source], reader: Reader, settings: ClusterSettings) -> Added:
+def bulk_index(folder: Path, model: Model, inputs: Sequence[Path], request: Request, settings: ClusterSettings) -> Added:
     """Leaves the index as `dldp index` would. Each shard is merged in one commit."""
     folder = folder.resolve()
-    with writing(folder, reader.model) as writer:
-        plan = plan_adding(writer, sources, reader)
-        for batch in _read_on_cluster(plan.to_read, reader, _shards_folder(folder / SHARDS_FOLDER, settings), settings):
-            writer.store(batch)
-            plan.count(batch)
-    return plan.added
+    home = _shards_folder(folder / SHARDS_FOLDER, settings)
+    return add_files(
+        folder, model, inputs, request, lambda reader, plan: _read_on_cluster(plan.to_read, reader, home, settings)
+    )
 
 
 def _shards_folder(usual: Path, settings: ClusterSettings) -> Path:

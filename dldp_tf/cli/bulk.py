@@ -14,7 +14,7 @@ from dldp_tf.cli.command import GivenFlags, run
 from dldp_tf.cli.options import ModelOption
 from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.errors import InputError, require_extra
-from dldp_tf.ingest.inputs import InputSettings, Labels, not_pictures_text, real_path
+from dldp_tf.ingest.inputs import InputSettings, Labels, not_pictures_text
 from dldp_tf.settings import setting
 from dldp_tf.video.settings import VideoSettings
 
@@ -45,11 +45,11 @@ def main(
     from dldp_tf.bulk.jobs import bulk_embed, bulk_index
     from dldp_tf.cli.embed import check_embeddings_output, report
     from dldp_tf.index.own_model import model_for
-    from dldp_tf.ingest.flags import refuse_idle_flags
+    from dldp_tf.index.plans import Request
     from dldp_tf.ingest.reading import Reader
     from dldp_tf.runtime.model import Model
 
-    reader = Reader(Model(model_for(options.index, options.model)), detection, video, for_index=bool(options.index))
+    reader = Reader(Model(model_for(options.index, options.model)))
     if options.output:
         if len(options.input) > 1:
             raise InputError("--output takes one folder of crops; for several inputs, use --index.")
@@ -59,9 +59,8 @@ def main(
         embeddings = bulk_embed(reader, options.input[0], options.output, cluster)
         return report(len(embeddings), options.output, passed_over, reader.coverage)
     assert options.index
-    sources = reader.sources(map(real_path, options.input), kinds, labels)
-    refuse_idle_flags(given.names, sources, reader)
-    added = bulk_index(options.index, sources, reader, cluster)
+    request = Request.of(kinds, labels, detection, video, given=given.names, strict=True)
+    added = bulk_index(options.index, reader.model, options.input, request, cluster)
     print(added.summary())
     return 1 if added.skipped else 0
 

@@ -6,7 +6,6 @@ A flag that is left out keeps the value that each file was read with; a changed 
 --index, it says what the index holds. Exits with 1 if a file had to be skipped.
 """
 
-import dataclasses
 import json
 import sys
 from dataclasses import dataclass
@@ -68,8 +67,9 @@ def main(
     from dldp_tf.search.index import Index
 
     index, camera = Index(options.index, options.model), labels.camera
-    request = dataclasses.replace(
-        Request.of(kinds, labels, detection, video, given=given.names),
+    request = Request.of(
+        *(kinds, labels, detection, video),
+        given=given.names,
         reset=options.reset,
         restore=options.restore,
         restore_people=options.restore_people,

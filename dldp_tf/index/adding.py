@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from dldp_tf.data.pictures import Picture
@@ -13,39 +13,37 @@ from dldp_tf.index.planning import planned
 from dldp_tf.index.plans import Added, Plan, Request
 from dldp_tf.index.removing import erasures_of
 from dldp_tf.index.writer import Writer, writing
+from dldp_tf.ingest.flags import refuse_idle_flags
+from dldp_tf.ingest.inputs import real_path
 from dldp_tf.ingest.reading import Reader
-from dldp_tf.ingest.records import Appearance, Source
+from dldp_tf.ingest.records import Appearance, Findings
 from dldp_tf.runtime.model import Model
 
-__all__ = ["Added", "Request", "add_sources", "adding", "plan_adding"]
+Read = Callable[[Reader, Plan], Iterable[Findings]]
 
 
-@contextlib.contextmanager
-def adding(
-    writer: Writer, places: Sequence[Path], sources: Sequence[Source], reader: Reader, request: Request
-) -> Iterator[Plan]:
-    """The plan for the `sources` that `reader` listed in `places`. Searches call them unfinished until it ends."""
-    with writer.changing() as database:
-        for place in places:
-            folders.begin_input(database, place, request.flags, reset=request.reset)
-        plan = planned(writer, sources, reader, request)
-        reader.check(plan.to_read)  # A refusal leaves the index as it was.
-        if plan.to_read:
-            folders.mark_unfinished(database, places)
-    yield plan
-    listed = [path for source in sources if source.table for path in (source.path, *source.pictures)]
-    with writer.changing():
-        folders.note_unread(database, [*places, *listed], reader.coverage, [*sources, *plan.to_read])
-        for place in places:
-            folders.end_input(database, place)
-
-
-def add_files(folder: Path, model: Model, places: Sequence[Path], request: Request) -> Added:
-    reader = request.reader(model)
+def add_files(folder: Path, model: Model, places: Sequence[Path], request: Request, read: Read | None = None) -> Added:
+    """Searches call the `places` unfinished until it returns. With `read`, something else reads what is planned."""
+    reader, places = request.reader(model), list(map(real_path, places))
     sources = reader.sources(places, request.kinds, request.labels)
-    with writing(folder, model) as writer, adding(writer, places, sources, reader, request) as plan:
-        for batch in reader.batches(plan.to_read, plan.resumes):
-            plan.store(writer, batch)
+    with writing(folder, model) as writer:
+        with writer.changing() as database:  # A refusal leaves the index as it was.
+            for place in places:
+                folders.begin_input(database, place, request.flags, reset=request.reset)
+            plan = planned(writer, sources, reader, request)
+            if request.strict and plan.examples:
+                refuse_idle_flags(request.flags, [*plan.examples.values()], reader)
+            reader.check(plan.to_read)
+            if plan.to_read:
+                folders.mark_unfinished(database, places)
+        for batch in read(reader, plan) if read else reader.batches(plan.to_read, plan.resumes, checked=True):
+            with writer.changing():
+                plan.put(writer, batch)
+        listed = [path for source in sources if source.table for path in (source.path, *source.pictures)]
+        with writer.changing():
+            folders.note_unread(database, [*places, *listed], reader.coverage, [*sources, *plan.to_read])
+            for place in places:
+                folders.end_input(database, place)
     return plan.added
 
 
@@ -65,16 +63,3 @@ def add_track(
             Plan.note_pictures(database, database.row_of(source), pictures)
         query = "SELECT id FROM appearances WHERE source = ?"
         return database.appearances([database.value(query, (database.row_of(source),))])[0]
-
-
-def plan_adding(writer: Writer, sources: Sequence[Source], reader: Reader) -> Plan:
-    with writer.changing():
-        return planned(writer, sources, reader, Request.of(reader.detection, reader.video))
-
-
-def add_sources(writer: Writer, sources: Sequence[Source], reader: Reader) -> Added:
-    """Adds sources that carry their own settings."""
-    plan = plan_adding(writer, sources, reader)
-    for batch in reader.batches(plan.to_read, plan.resumes):
-        plan.store(writer, batch)
-    return plan.added

@@ -28,10 +28,10 @@ class Request:
     strict: bool = False  # a flag that applies to none of the files is refused
 
     @classmethod
-    def of(cls, *settings: Settings, given: Collection[str] | None = None) -> Self:
+    def of(cls, *settings: Settings, given: Collection[str] | None = None, **options: Any) -> Self:
         """From settings, of which only the `given` names count; by default, all."""
         flags = {name: value for part in settings for name, value in vars(part).items()}
-        return cls({name: value for name, value in flags.items() if given is None or name in given})
+        return cls({name: value for name, value in flags.items() if given is None or name in given}, **options)
 
     @property
     def kinds(self) -> InputSettings:
@@ -74,7 +74,7 @@ class Added:
 
 @dataclasses.dataclass
 class Plan:
-    """Read `to_read`, going on from `resumes`, and hand each batch to `store`. The other fields go by stored name."""
+    """Read `to_read`, going on from `resumes`, and hand each batch to `put`. The other fields go by stored name."""
 
     added: Added
     to_read: list[Source] = dataclasses.field(default_factory=list)
@@ -90,25 +90,16 @@ class Plan:
         return cls(Added(coverage=reader.coverage))
 
     def meet(self, source: Source) -> None:
-        self.examples.setdefault((source.kind, source.settings.get("detector"), bool(source.table)), source)
-
-    def count(self, batch: Findings) -> None:
-        self.added.appearances += len(batch.appearances)
-        replaced = len(self.replaced.intersection(map(name_of, batch.sources)))
-        self.added.replaced += replaced
-        self.added.new += len(batch.sources) - replaced
+        frames = source.kind == "video" and source.path.is_dir()
+        self.examples.setdefault((source.kind, source.settings.get("detector"), frames), source)
 
     def read(self, source: Source, pictures: Mapping[Path, bytes]) -> None:
         self.to_read.append(source)
         if pictures:
             self._pictures[name_of(source)] = pictures
 
-    def store(self, writer: Writer, batch: Findings) -> list[int]:
-        """In one commit. Returns the ids of the new appearances."""
-        with writer.changing():
-            return self.put(writer, batch)
-
     def put(self, writer: Writer, batch: Findings, previous: Held | None = None) -> list[int]:
+        """Within a commit. Returns the ids of the new appearances."""
         database, names = writer.database, [name_of(source) for source in batch.sources]
         if batch.continues and (held := database.held_as(names[0])):
             # If the first part's settings were not recorded, those of the whole remain unknown.

@@ -85,7 +85,7 @@ class Store:
 
     def add_as_asked(self, inputs: Sequence[Path], request: Request) -> Added:
         """As `add`, with each setting given or left out by itself."""
-        return add_files(self.folder, self.model, list(map(real_path, inputs)), request)
+        return add_files(self.folder, self.model, inputs, request)
 
     def add_track(
         self, crops: Iterable[Picture], *, camera: str | None = None, clock: str | datetime | None = None

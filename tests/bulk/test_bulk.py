@@ -71,17 +71,17 @@ def test_worker_processes_give_the_local_index_although_one_is_killed(
 
 def test_a_stopped_job_goes_on_and_takes_in_changes(dldp, model, own_crops, tmp_path, monkeypatch):
     flags = {"input": own_crops, "index": tmp_path / "bulk", "beam_option": IN_PROCESS, "shard_size": 10}
-    store = writer.Writer.store
+    store = writer.Writer.put
 
-    def stop_at_the_second_merge(self, batch):
+    def stop_at_the_second_merge(self, *arguments):
         if self.folder == flags["index"] and self.database.count():
             raise KeyboardInterrupt
-        store(self, batch)
+        return store(self, *arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(writer.Writer, "store", stop_at_the_second_merge)
+        patch.setattr(writer.Writer, "put", stop_at_the_second_merge)
         assert dldp("bulk", **flags).status == 130
-    pictures_in(own_crops)[-1].write_bytes(pictures_in(own_crops)[0].read_bytes())
+    pictures_in(own_crops)[-1].write_bytes(pictures_in(own_crops)[0].read_bytes() + b"other")
     assert "14 new, 10 unchanged" in dldp("bulk", **flags).out
     (local := Index(tmp_path / "local", model)).add(own_crops)
     assert_same_index(Index(flags["index"], model), local)
