@@ -44,7 +44,9 @@ def bulk_embed(reader: Reader, images: Path, output: Path, settings: ClusterSett
     return embeddings
 
 
-def bulk_index(folder: Path, model: Model, inputs: Sequence[Path], request: Request, settings: ClusterSettings) -> Added:
+def bulk_index(
+    folder: Path, model: Model, inputs: Sequence[Path], request: Request, settings: ClusterSettings
+) -> Added:
     """Leaves the index as `dldp index` would. Each shard is merged in one commit."""
     folder = folder.resolve()
     home = _shards_folder(folder / SHARDS_FOLDER, settings)

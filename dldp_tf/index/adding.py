@@ -1,6 +1,5 @@
 """Adds files, folders and tables to an index, reading only what it does not hold yet."""
 
-import contextlib
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ from dldp_tf.index.identity import hashed
 from dldp_tf.index.planning import planned
 from dldp_tf.index.plans import Added, Plan, Request
 from dldp_tf.index.removing import erasures_of
-from dldp_tf.index.writer import Writer, writing
+from dldp_tf.index.writer import writing
 from dldp_tf.ingest.flags import refuse_idle_flags
 from dldp_tf.ingest.inputs import real_path
 from dldp_tf.ingest.reading import Reader

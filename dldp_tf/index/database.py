@@ -166,6 +166,16 @@ class Database:
     def appearance_by_key(self, key: str) -> Appearance | None:
         return self.appearances([id])[0] if (id := self.appearance_id(key)) else None
 
+    def legs(self, seen: Appearance) -> list[Appearance]:
+        """A track's part in each segment that it crosses, in order and in that segment's own times."""
+        query = f"SELECT {_SOURCE}, {PLACE}, trail FROM legs JOIN sources ON id = source WHERE appearance = ?"
+        rows = self.run(f"{query} ORDER BY shift", (self.appearance_id(seen.key or ""),)).fetchall()
+        found = []
+        for *source, box, frame, moment, first, last, track, trail in rows:
+            place = tuple(json.loads(box)), frame, moment, first, last, track
+            found.append(Appearance(_source(*source), *place, seen.crops, seen.key, as_trail(trail)))
+        return found if len(found) > 1 else [seen]
+
     def crops(self, id: int) -> tuple[bytes, ...]:
         rows = self.run("SELECT picture FROM crops WHERE appearance = ? ORDER BY rowid", (int(id),))
         return tuple(row[0] for row in rows)

@@ -19,6 +19,7 @@ from dldp_tf.index.planning import planned
 from dldp_tf.index.plans import Plan, Request
 from dldp_tf.index.recordings import RecordingFolder
 from dldp_tf.index.writer import Writer, writing
+from dldp_tf.ingest.flags import refuse_idle_flags
 from dldp_tf.ingest.records import Appearance, Coverage, Findings, Source
 from dldp_tf.runtime.model import Model
 
@@ -37,6 +38,9 @@ class Follower:
         self._recordings = [RecordingFolder(place, request.kinds) for place in dict.fromkeys(places)]
         self._passed_over: dict[Path, Sequence[Path]] = {}
         _check(places, request)
+        if request.strict:
+            coming = [Source(places[0] / "segment", kind) for kind in ("video", "scene")]
+            refuse_idle_flags(request.flags, coming, self._reader)
 
     def run(self, stop: threading.Event) -> Iterator[Appearance]:
         self._begin()

@@ -33,12 +33,9 @@ _log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
-def writing(
-    folder: Path, model: Model | None = None, *, shard: bool = False, patient: bool = False
-) -> Iterator["Writer"]:
+def writing(folder: Path, model: Model | None = None, *, patient: bool = False) -> Iterator["Writer"]:
     """The index's only writer. With the `model` of vectors to come, a missing index is started.
 
-    A shard is an index on its way into another, so it stays exact and keeps no copy of the model.
     A `patient` writer waits for its turn however long that takes.
     """
     if not is_index(folder):
@@ -46,18 +43,16 @@ def writing(
             raise InputError(f"{folder} is not an index. Make one with dldp index --input.")
         if folder.exists() and (folder.is_file() or any(not path.name.startswith(".") for path in folder.iterdir())):
             raise InputError(f"{folder} exists and is not an index; name a new or empty folder.")
-        if not shard:  # Whoever merges a shard may be another user than the worker.
-            private_folder(folder)
+        private_folder(folder)
     with _turn(folder, np.inf if patient else WAIT_SECONDS):
         if model and not is_index(folder):
             create(folder, model.model_id)
         with connect(folder, write=True) as database:
-            writer = Writer(folder, database, model, compress=not shard)
+            writer = Writer(folder, database, model)
             writer.purge()  # whatever a killed writer left
             if model:
                 require_model(folder, database.state().model_id, model.model_id)
-                if not shard:
-                    writer.keep_model(model)
+                writer.keep_model(model)
             yield writer
             writer.purge()
             if not shard:
@@ -77,12 +72,11 @@ def _turn(folder: Path, seconds: float) -> contextlib.ExitStack:
 
 
 class Writer:
-    def __init__(self, folder: Path, database: Database, model: Model | None, *, compress: bool) -> None:
+    def __init__(self, folder: Path, database: Database, model: Model | None) -> None:
         self.folder = folder
         self.database = database
         self._model = model
         self._files = SegmentFiles(folder / "segments")
-        self._exact_rows = EXACT_ROWS if compress else np.iinfo(np.int64).max
 
     def keep_model(self, model: Model) -> None:
         """Copies what embedding needs, so that the index outlives its model's folder and any upgrade."""
@@ -234,7 +228,7 @@ class Writer:
         """Writes new rows together with the smaller segments before them, so that there are never many."""
         latest_first = reversed(self.database.segments(staged=staged))
         exact = list(itertools.takewhile(lambda segment: segment.exact and self._is_whole(segment), latest_first))
-        full = sum(segment.rows for segment in exact) + len(ids) >= self._exact_rows
+        full = sum(segment.rows for segment in exact) + len(ids) >= EXACT_ROWS
         merged: list[Segment] = []
         rows = len(ids)
         while exact and (full or exact[0].rows <= rows):
@@ -243,8 +237,8 @@ class Writer:
         ids = np.concatenate([*map(self._files.ids, merged), ids])
         vectors = np.concatenate([*map(self._files.vectors, merged), vectors])
         # Cut at fixed counts, so that the same rows give the same bytes however they were batched.
-        parts = [slice(start, start + self._exact_rows) for start in range(0, rows, self._exact_rows)]
-        new = [self._files.write(ids[part], vectors[part], exact=len(ids[part]) < self._exact_rows) for part in parts]
+        parts = [slice(start, start + EXACT_ROWS) for start in range(0, rows, EXACT_ROWS)]
+        new = [self._files.write(ids[part], vectors[part], exact=len(ids[part]) < EXACT_ROWS) for part in parts]
         self.database.swap_segments(merged, new, staged=staged)
 
     def _drop_staged(self) -> None:
