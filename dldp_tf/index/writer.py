@@ -15,6 +15,7 @@ from dldp_tf.errors import InputError
 from dldp_tf.index import forgetting, legs
 from dldp_tf.index.connection import connect, create
 from dldp_tf.index.database import Database, Held, name_of
+from dldp_tf.index.learning import forget_site, update_site
 from dldp_tf.index.own_model import kept_model, require_model
 from dldp_tf.index.people import update_people
 from dldp_tf.index.segments import Segment, SegmentFiles, UnreadableIndexError
@@ -56,6 +57,7 @@ def writing(folder: Path, model: Model | None = None, *, patient: bool = False) 
             yield writer
             writer.purge()
             if not shard:
+                update_site(folder, database)
                 with contextlib.suppress(UnreadableIndexError):  # Searches name a damaged segment.
                     update_people(folder, database)
 
@@ -179,6 +181,7 @@ class Writer:
             if state.stale_pages:
                 if (self.folder / SHARDS_FOLDER).exists():
                     shutil.rmtree(self.folder / SHARDS_FOLDER)
+                forget_site(self.folder)
                 self.database.scrub()
                 with self.database.transaction(write=True):
                     self.database.set_state(stale_pages=False)

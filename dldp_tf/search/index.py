@@ -1,95 +1,209 @@
 """An index as users call it: what it stores, and the searches over that."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 
 from dldp_tf.data.pictures import Picture
 from dldp_tf.errors import InputError
-from dldp_tf.index.database import Database, State
+from dldp_tf.index.database import Database
 from dldp_tf.index.filters import Filters
+from dldp_tf.index.learning import SiteCache
 from dldp_tf.index.own_model import require_model
-from dldp_tf.index.segments import UnreadableIndexError
+from dldp_tf.index.people import person_ids
+from dldp_tf.index.segments import Block, UnreadableIndexError, best_rows, vectors_of
 from dldp_tf.index.store import Place, as_text
+from dldp_tf.index.stored_site import ENTRY, VECTOR
 from dldp_tf.ingest.records import Match
 from dldp_tf.runtime.embeddings import Embeddings, unit_length
 from dldp_tf.runtime.model import Model
 from dldp_tf.search.people_index import PeopleIndex
 from dldp_tf.search.ranking import RankingSettings, Shortlist, as_probe, rank
+from dldp_tf.search.results import Results
+from dldp_tf.search.verdicts import Judge, one_in_view
+from dldp_tf.site.probes import GUIDES, place
+from dldp_tf.site.sightings import common_vectors
+from dldp_tf.site.threshold import FALSE_ALARM_RATE
+
+Query = Picture | Iterable[Picture] | Embeddings | None
 
 _ATTEMPTS = 8  # a writer may replace a segment between a reader's look at the list and at the files
+_KEPT_SCOPES = 6
+_HIDDEN_RIVALS = 500
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Scope:
+    """The rows that some filters leave."""
+
+    allowed: np.ndarray | None  # a mask over ids, or None for all
+    size: int
 
 
 class Index(PeopleIndex):
-    """Any number of threads and processes may read an index while one writes. The first `add` makes the folder."""
+    """A folder that remembers who appeared where, and learns its site.
+
+    Any number of threads and processes may read an index while one writes. The first `add` makes the folder.
+
+    >>> index = Index("site")
+    >>> index.add("hall.mp4", camera="hall", start="2026-05-17T08:30:00")  # doctest: +SKIP
+    >>> index.search("person.jpg", top_k=5)[0].same_person  # doctest: +SKIP
+    True
+    """
 
     def __init__(self, folder: Place, model: Model | Place | None = None) -> None:
         super().__init__(folder, model)
-        self._masks: dict[tuple[str, Filters], np.ndarray] = {}
+        self._site = SiteCache(self.folder)
+        self._scopes: dict[tuple[str, Filters], _Scope] = {}
 
-    def search(
+    def search(self, query: Query, top_k: int = 10, **options: Any) -> list[Match]:
+        """The matches of `results`, which takes the same arguments and also tells what was not searched."""
+        return self.results(query, top_k, **options).matches
+
+    def results(
         self,
-        query: Picture | Iterable[Picture] | Embeddings,
+        query: Query,
         top_k: int = 10,
         *,
         camera: str | Sequence[str] = (),
         since: str | datetime | None = None,
         until: str | datetime | None = None,
         rerank: bool = False,
-    ) -> list[Match]:
-        """The appearances most like one person, given as one or more crops or as their embeddings."""
-        settings = RankingSettings(top_k=top_k, rerank=rerank)
+        site: bool = True,
+        false_alarm_rate: float = FALSE_ALARM_RATE,
+        confirmed: Sequence[str] = (),
+        rejected: Sequence[str] = (),
+    ) -> Results:
+        """The appearances most like one person, with their route and what the search did not cover.
+
+        Args:
+            query: One or more crops of the person, or their embeddings. It may be None beside `confirmed`.
+            top_k: How many matches to return.
+            camera: Keeps only these cameras' rows. Like `since` and `until`, it changes no score and no verdict.
+            since: Keeps only rows that last until this clock time or later.
+            until: Keeps only rows that have begun by this clock time.
+            rerank: Reorders the best 300 by k-reciprocal neighbours.
+            site: False ranks by the plain model.
+            false_alarm_rate: The share of searches for an absent person in which a stranger may pass.
+            confirmed: The keys of appearances that are known to be the person. Each counts as one more picture.
+            rejected: The keys of appearances that are known not to be, which are left out.
+        """
+        settings = RankingSettings(top_k=top_k, rerank=rerank, site=site, false_alarm_rate=false_alarm_rate)
         cameras = (camera,) if isinstance(camera, str) else tuple(camera)
         filters = Filters(camera=cameras, since=as_text(since), until=as_text(until))
-        probe = as_probe(query, self.model)
-        return rank(self.shortlist(probe, settings.shortlist_length, filters), probe, self.model, settings)
+        return self.results_for(query, settings, filters, confirmed, rejected)
 
-    def shortlist(self, probe: Embeddings, length: int, filters: Filters) -> Shortlist:
+    def results_for(
+        self,
+        query: Query,
+        settings: RankingSettings,
+        filters: Filters,
+        confirmed: Sequence[str] = (),
+        rejected: Sequence[str] = (),
+    ) -> Results:
+        """As `results`, with every setting of `dldp search`."""
+        pictures = query if isinstance(query, Embeddings) else self.model.embed([] if query is None else query)
         for _ in range(_ATTEMPTS):
-            with contextlib.suppress(UnreadableIndexError):
-                return self._shortlist(probe, length, filters)
-        return self._shortlist(probe, length, filters)
-
-    def _shortlist(self, probe: Embeddings, length: int, filters: Filters) -> Shortlist:
-        expert = int(probe.domain[0])
-        vector = np.ascontiguousarray(probe.embeddings[0, expert], np.float32)
+            with contextlib.suppress(UnreadableIndexError), self.snapshot() as database:
+                return self._results(database, pictures, settings, filters, confirmed, rejected)
         with self.snapshot() as database:
-            state, segments = database.state(), database.segments()
-            require_model(self.folder, state.model_id, self.model.model_id)
-            require_model(self.folder, state.model_id, probe.model_id)
-            self._files.keep_only(segments)
-            vectors = np.empty((0, len(vector)), np.float32)
-            if not segments:
-                return Shortlist([], vectors, 0)
-            allowed = self._allowed(database, state, filters, segments[-1].last)
-            # Twice as many as wanted, because compressed rows can still change places once they are unit length.
-            found = [self._files.search(segment, expert, vector, 2 * length, allowed) for segment in segments]
-            scores, ids = map(np.concatenate, zip(*found, strict=True))
-            ids = np.sort(ids[np.lexsort((ids, -scores))[: 2 * length]])
-            owned = [(segment, ids[(ids >= segment.first) & (ids <= segment.last)]) for segment in segments]
-            parts = [self._files.vectors(segment, some)[:, expert] for segment, some in owned if len(some)]
-            vectors = unit_length(np.concatenate([vectors, *parts]))
-            best = np.argsort(-np.einsum("nd,d->n", vectors, vector), kind="stable")[:length]
-            size = sum(segment.rows for segment in segments) if allowed is None else np.count_nonzero(allowed)
-            return Shortlist(database.appearances(ids[best]), vectors[best], int(size))
+            return self._results(database, pictures, settings, filters, confirmed, rejected)
 
-    def _allowed(self, database: Database, state: State, filters: Filters, last_id: int) -> np.ndarray | None:
-        """A mask over ids, or None for all. The latest few are kept, as people try many queries under one filter."""
-        if not (filters or state.stale_vectors):
-            return None
-        if (mask := self._masks.get((state.revision, filters))) is None:
+    def release_replaced_files(self) -> None:
+        super().release_replaced_files()
+        with self.snapshot() as database:
+            self._site.release(database)
+
+    def _results(
+        self,
+        database: Database,
+        pictures: Embeddings,
+        settings: RankingSettings,
+        filters: Filters,
+        confirmed: Sequence[str],
+        rejected: Sequence[str],
+    ) -> Results:
+        for model_id in (self.model.model_id, pictures.model_id):
+            require_model(self.folder, database.state().model_id, model_id)
+        segments, rate = database.segments(), settings.false_alarm_rate
+        self._files.keep_only(segments)
+        stored = list(map(self._files.block, segments))
+        chosen = _ids_of(database, confirmed)
+        barred = [id for key in rejected if (id := database.appearance_id(key)) and id not in chosen]
+        probe = as_probe(_with_rows(pictures, stored, chosen), self.model)
+        scope, gaps = self._scope(database, filters), self.coverage_in(database, filters)
+        if not stored:
+            return Results(self.folder, 0, [], gaps, False, rate, filters)
+        judge, blocks, expert, held = self._judge(database, stored, probe, settings.site)
+
+        def judged(ids: np.ndarray, vectors: np.ndarray, *, crops: bool = True) -> list[Match]:
+            found = judge.matches(database.appearances(ids, crops=crops), vectors[:, expert], rate)
+            return [
+                dataclasses.replace(
+                    match, person=person, confirmed=id in chosen, same_person=id in chosen or match.same_person
+                )
+                for id, match, person in zip(ids.tolist(), found, person_ids(database, ids), strict=True)
+            ]
+
+        def best(within: _Scope, count: int) -> tuple[np.ndarray, np.ndarray]:
+            allowed = held if within.allowed is None else within.allowed
+            ids, vectors = best_rows(blocks, expert, judge.vector, count + len(barred), allowed)
+            kept = np.flatnonzero(~np.isin(ids, barred))[:count]
+            return ids[kept], vectors[kept]
+
+        ids, vectors = best(scope, settings.shortlist_length)
+        matches, known = judged(ids, vectors), judged(chosen, vectors_of(blocks, chosen))
+        hidden = known
+        if (filters.since or filters.until) and any(match.same_person and match.appearance.track for match in matches):
+            at_any_time = self._scope(database, Filters(camera=filters.camera))
+            hidden = known + judged(*best(at_any_time, len(ids) + _HIDDEN_RIVALS), crops=False)
+        matches = rank(Shortlist(one_in_view(matches, hidden), vectors[:, expert], judge, scope.size), settings)
+        return Results(self.folder, scope.size, matches, gaps, judge.uses_site, rate, filters, confirmed=known)
+
+    def _judge(
+        self, database: Database, stored: list[Block], probe: Embeddings, use_site: bool
+    ) -> tuple[Judge, list[Block], int, np.ndarray | None]:
+        """With the blocks that it scores, which of their experts, and a mask if they hold rows that have gone."""
+        everything = self._scope(database, Filters())
+        if not (site := use_site and everything.size and self._site.current(database)):
+            return Judge.plain(probe, self.model.card.threshold, everything.size), stored, int(probe.domain[0]), None
+        entry = site.lessons.space(common_vectors(probe.embeddings))
+        _, guides = best_rows(site.blocks, ENTRY, entry[0], GUIDES, site.held)
+        placed = place(entry, entry @ guides[:, ENTRY].T, guides[None, :, VECTOR])
+        return Judge.on_site(placed, site.lessons.calibration), site.blocks, VECTOR, site.held
+
+    def _scope(self, database: Database, filters: Filters) -> _Scope:
+        """The latest few are kept, as people try many queries under one filter."""
+        state = database.state()
+        key = state.uid + state.revision, filters
+        if (scope := self._scopes.get(key)) is None:
             self._check(database, filters)
-            mask = np.zeros(last_id + 1, bool)
-            mask[database.ids_within(filters)] = True
-            self._masks = dict([*self._masks.items(), ((state.revision, filters), mask)][-4:])
-        return mask
+            allowed, size = None, sum(segment.rows for segment in database.segments())
+            if filters or state.stale_vectors:
+                ids = database.ids_within(filters)
+                allowed, size = np.zeros(ids.max(initial=0) + 2, bool), len(ids)
+                allowed[ids] = True
+            scope = _Scope(allowed, size)
+            self._scopes = dict([*self._scopes.items(), (key, scope)][-_KEPT_SCOPES:])
+        return scope
 
-    def _check(self, database: Database, filters: Filters) -> None:
-        """A filter that can match nothing must not read as "this person was never there"."""
-        if filters.camera and (unknown := set(filters.camera) - set(cameras := database.cameras())):
-            known = f"its cameras are {', '.join(cameras)}" if cameras else "name cameras with dldp index --camera"
-            raise InputError(f'{self.folder} has no camera "{min(unknown)}"; {known}.')
-        if (filters.since or filters.until) and not database.has_clocks():
-            raise InputError(f"{self.folder} has no clock times to filter by; give them with dldp index --start.")
+
+def _ids_of(database: Database, keys: Sequence[str]) -> np.ndarray:
+    ids = {key: database.appearance_id(key) for key in keys}
+    if missing := [key for key, id in ids.items() if id is None]:
+        raise InputError(f'the confirmed match "{missing[0]}" is no longer in the index; leave it out.')
+    return np.array(list(dict.fromkeys(ids.values())), np.int64)
+
+
+def _with_rows(pictures: Embeddings, stored: list[Block], ids: np.ndarray) -> Embeddings:
+    """A stored row joins as one picture, however many crops it has. It leaves the choice of expert to the others."""
+    if not len(ids):
+        return pictures
+    vectors = vectors_of(stored, ids)
+    mean = unit_length(np.concatenate([pictures.embeddings, vectors]).mean(axis=0, keepdims=True))
+    domains = pictures.pooled().domain_probabilities if len(pictures) else np.ones(mean.shape[:2], np.float32)
+    return Embeddings(mean, domains, pictures.model_id)

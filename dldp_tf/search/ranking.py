@@ -1,5 +1,6 @@
 """From a query's pictures to a probe, and from a gallery's best rows to matches."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -8,12 +9,13 @@ import numpy as np
 from dldp_tf.data.pictures import Picture, read_picture
 from dldp_tf.detection.boxes import cut_out
 from dldp_tf.errors import InputError
-from dldp_tf.ingest.records import Appearance, Findings, Match
-from dldp_tf.runtime.embeddings import Embeddings, similarity
+from dldp_tf.ingest.records import Match
+from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.runtime.model import Model
 from dldp_tf.search.reranking import RerankSettings, expert_scorer
+from dldp_tf.search.verdicts import Judge
 from dldp_tf.settings import setting
-from dldp_tf.site.threshold import same_person
+from dldp_tf.site.threshold import FALSE_ALARM_RATE
 
 _RERANKED = 300  # re-ranking is quadratic, and a match comes from the top anyway
 
@@ -21,6 +23,15 @@ _RERANKED = 300  # re-ranking is quadratic, and a match comes from the top anywa
 @dataclass(frozen=True)
 class RankingSettings(RerankSettings):
     top_k: int = setting(10, minimum=1, help="How many matches to show.")
+    site: bool = setting(
+        True, help="Rank by what the gallery teaches about its site; --nosite ranks by the plain model."
+    )
+    false_alarm_rate: float = setting(
+        FALSE_ALARM_RATE,
+        minimum=0.0001,
+        maximum=0.5,
+        help="The share of searches for an absent person in which a stranger may be judged the same person.",
+    )
 
     @property
     def shortlist_length(self) -> int:
@@ -31,8 +42,9 @@ class RankingSettings(RerankSettings):
 class Shortlist:
     """The best of a gallery, best first."""
 
-    appearances: list[Appearance]
-    vectors: np.ndarray  # [N, D], in the probe's domain
+    matches: list[Match]
+    vectors: np.ndarray  # [N, D], as the judge scored them
+    judge: Judge
     gallery_size: int
 
 
@@ -57,29 +69,11 @@ def as_probe(query: Picture | Iterable[Picture] | Embeddings, model: Model) -> E
     return embeddings.pooled()
 
 
-def shortlist_of(batches: Iterable[Findings], probe: Embeddings, length: int) -> Shortlist:
-    """Keeps only the best so far, so that memory does not grow with the gallery."""
-    kept: list[Appearance] = []
-    vectors, scores = np.empty((0, probe.embeddings.shape[2]), np.float32), np.empty(0, np.float32)
-    size = 0
-    for batch in batches:
-        size += len(batch.appearances)
-        scores = np.concatenate([scores, similarity(probe, batch.embeddings)[0]])
-        vectors = np.concatenate([vectors, batch.embeddings.embeddings[:, probe.domain[0]]])
-        kept += batch.appearances
-        best = np.argsort(-scores, kind="stable")[:length]
-        kept, vectors, scores = [kept[row] for row in best], vectors[best], scores[best]
-    return Shortlist(kept, vectors, size)
-
-
-def rank(shortlist: Shortlist, probe: Embeddings, model: Model, settings: RankingSettings) -> list[Match]:
-    domain = int(probe.domain[0])
-    scores = np.einsum("nd,d->n", shortlist.vectors, probe.embeddings[0, domain]).clip(-1, 1)
-    same = same_person(model.card.threshold, scores, domain, shortlist.gallery_size)  # calibrated on plain cosines
-    if settings.enabled and len(scores):
-        scores = expert_scorer(probe.embeddings[:, domain], shortlist.vectors, settings)(np.array([0]))[0]
-    order = np.argsort(-scores, kind="stable")
-    return [
-        Match(shortlist.appearances[row], round(float(scores[row]), 6), None if same is None else bool(same[row]))
-        for row in order[: settings.top_k]
-    ]
+def rank(shortlist: Shortlist, settings: RankingSettings) -> list[Match]:
+    """Re-ranking changes scores and order, but no verdict."""
+    matches = shortlist.matches
+    if settings.enabled and matches:
+        scores = expert_scorer(shortlist.judge.vector[None], shortlist.vectors, settings)(np.array([0]))[0]
+        order = np.argsort(-scores, kind="stable")
+        matches = [dataclasses.replace(matches[row], score=round(float(scores[row]), 6)) for row in order]
+    return matches[: settings.top_k]

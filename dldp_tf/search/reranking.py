@@ -8,7 +8,7 @@ import numpy as np
 
 from dldp_tf.errors import InputError
 from dldp_tf.progress import progress
-from dldp_tf.runtime.embeddings import Embeddings, unit_length
+from dldp_tf.runtime.embeddings import unit_length
 from dldp_tf.settings import Settings, setting
 
 MAX_PICTURES = 200_000  # the time grows with the square
@@ -34,16 +34,6 @@ class RerankSettings(Settings):
     def check_size(self, pictures: int) -> None:
         if self.enabled and pictures > MAX_PICTURES:
             raise InputError(f"re-ranking and query expansion take up to {MAX_PICTURES:,} pictures, not {pictures:,}.")
-
-
-def refined_scores(probes: Embeddings, gallery: Embeddings, settings: RerankSettings) -> np.ndarray:
-    """As `similarity`, after the steps that `settings` turns on. Those scores order a gallery, but are no cosines."""
-    scores = np.empty((len(probes), len(gallery)), np.float32)
-    domain = probes.domain
-    for expert in np.unique(domain):
-        rows = np.flatnonzero(domain == expert)
-        scores[rows] = expert_scorer(probes.embeddings[:, expert], gallery.embeddings[:, expert], settings)(rows)
-    return scores
 
 
 def expert_scorer(queries: np.ndarray, gallery: np.ndarray, settings: RerankSettings) -> QueryRows:

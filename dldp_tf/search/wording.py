@@ -2,9 +2,30 @@
 
 from datetime import datetime
 
-from dldp_tf.ingest.records import Appearance
+from dldp_tf.index.filters import Filters
+from dldp_tf.ingest.records import Appearance, Match, printable
 
-VERDICTS = {True: "same person", False: "below threshold", None: ""}
+_VERDICTS = {True: "same person", False: "unconfirmed", None: ""}
+
+
+def verdict_text(match: Match) -> str:
+    return "confirmed" if match.confirmed else _VERDICTS[match.same_person]
+
+
+def zone_text(seconds: float | None = None) -> str:
+    """This machine's time zone at a moment, or now, such as "CEST (UTC+02:00)"."""
+    moment = (datetime.now() if seconds is None else datetime.fromtimestamp(seconds)).astimezone()
+    offset = f"{moment:%z}"
+    return f"{moment:%Z} (UTC{offset[:3]}:{offset[3:5]})" if moment.utcoffset() else "UTC"
+
+
+def filters_text(filters: Filters) -> str:
+    """Such as "on gate from 2026-05-17 08:30:00 UTC"; empty if there are none."""
+    parts = [f"on {' or '.join(map(printable, filters.camera))}"] if filters.camera else []
+    for word, seconds in zip(("from", "until"), filters.period(), strict=True):
+        if seconds is not None:
+            parts.append(f"{word} {datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M:%S} {zone_text(seconds)}")
+    return " ".join(parts)
 
 
 def offset_text(seconds: float, decimals: int = 1) -> str:

@@ -34,6 +34,11 @@ class Graph:
         first, place = np.nonzero(self.weights)
         return first, self.neighbours[first, place], self.trust[first, place]
 
+    def blurred(self, vectors: np.ndarray) -> np.ndarray:
+        """Averaged twice with all neighbours, trusted or not."""
+        mean = _with_self(self.neighbours, np.ones_like(self.weights))
+        return unit_length(mean @ (mean @ vectors))
+
     def averaged(self, vectors: np.ndarray, strength: float = 1) -> np.ndarray:
         """Each unit vector moved to the mean of its own and its closest rows' mutual neighbourhoods."""
         mutual = _with_self(self.neighbours, strength * self.weights)

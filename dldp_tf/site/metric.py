@@ -20,7 +20,7 @@ _FEWEST_ROWS = 12
 _SHRINKAGE = 1.0  # of the pairs' scatter towards a sphere
 _PRIOR_PAIRS = 200
 _SAME_CAMERA_WEIGHT = 0.2
-_PEOPLE_PER_DOMAIN = 6
+_PEOPLE_PER_DOMAIN = 3
 _MOST_DOMAINS = 32
 _CENTRING = 0.5  # the share of a domain's mean that is taken away
 _DOMAIN_PRIOR_ROWS = 8
@@ -48,7 +48,7 @@ def fit_space(sightings: Sightings, camera_count: int, evidence: Evidence, domai
     graph = neighbour_graph(_centred(sightings), evidence.sharing)
     metric = _metric(sightings.vectors - mean, cameras, graph, evidence)
     vectors = unit_length((sightings.vectors - mean) @ metric)
-    centres = _prototypes(graph.averaged(vectors), domains)
+    centres = _prototypes(graph, vectors, domains)
     shifts = _shifts(vectors, cameras, camera_count, centres, evidence.sharing)
     space = Space(mean, metric, centres, shifts, np.zeros((camera_count + 1, *metric.shape), np.float32))
     corrections = _corrections(space(sightings.vectors, cameras), cameras, camera_count, graph)
@@ -79,8 +79,10 @@ def _metric(centred: np.ndarray, cameras: np.ndarray, graph: Graph, evidence: Ev
     return matrix
 
 
-def _prototypes(averaged: np.ndarray, domains: Domains) -> np.ndarray:
-    count = min(int(count_people(averaged) / _PEOPLE_PER_DOMAIN), _MOST_DOMAINS)
+def _prototypes(graph: Graph, vectors: np.ndarray, domains: Domains) -> np.ndarray:
+    """A domain of one person would have that person's own look taken away, so people are counted on the low side."""
+    count = min(int(count_people(graph.blurred(vectors)) / _PEOPLE_PER_DOMAIN), _MOST_DOMAINS)
+    averaged = graph.averaged(vectors)
     if domains == "none" or count < 2:
         return np.empty((0, averaged.shape[1]), np.float32)
     if domains == "random":

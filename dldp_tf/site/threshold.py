@@ -50,13 +50,6 @@ def cutoff(threshold: dict[str, Any], domain: int, gallery_size: int, false_alar
     return min(math.tanh(tail["location"] - tail["scale"] * NormalDist().inv_cdf(per_pair)), _HIGHEST_COSINE)
 
 
-def same_person(
-    threshold: dict[str, Any] | None, scores: np.ndarray, domain: int, gallery_size: int
-) -> np.ndarray | None:
-    """Which cosine scores of one search pass, or None for a model without a calibration."""
-    return None if threshold is None else np.asarray(scores) >= cutoff(threshold, int(domain), gallery_size)
-
-
 def plain_chances(
     threshold: dict[str, Any] | None, scores: np.ndarray, domains: np.ndarray, gallery_size: int
 ) -> np.ndarray | None:
@@ -64,7 +57,7 @@ def plain_chances(
     if threshold is None:
         return None
     location, scale = (np.array([[threshold["experts"][d][name]] for d in domains]) for name in ("location", "scale"))
-    heights = (np.arctanh(scores.astype(float).clip(-_HIGHEST_COSINE, _HIGHEST_COSINE)) - location) / scale
+    heights = (np.arctanh(scores.astype(float).clip(-_HIGHEST_COSINE, _HIGHEST_COSINE)) - location) / scale.clip(1e-9)
     per_pair = np.vectorize(math.erfc, otypes=[float])(heights / math.sqrt(2)) / 2
     chances = -np.expm1(max(gallery_size, 1) * np.log1p(-per_pair.clip(max=1 - 1e-12)))
     return np.where(scores >= _HIGHEST_COSINE, 0, chances)

@@ -222,7 +222,7 @@ def test_filters_and_the_route(dldp, model, crops, video, tmp_path):
     def cameras(key="matches", **filters):
         return [match.get("camera") for match in dldp("search", json=True, **flags, **filters).json()[key]]
 
-    assert cameras("route") == ["hall"] * 4 + ["gate"] * 3 + ["yard"] * 4
+    assert cameras("route") == ["hall"] * 4 + ["gate"] + ["yard"] * 4  # The three at the gate are in view together.
     assert sorted(cameras(camera=["gate", "hall"])) == ["gate"] * 3 + ["hall"] * 4
     assert cameras(until="2026-05-16") == ["hall"] * 4
     assert cameras(since="2026-05-17T08:30") == ["yard"] * 4

@@ -12,7 +12,7 @@ from PIL import Image
 import dldp_tf
 from dldp_tf.detection.boxes import cut_out, iou
 from dldp_tf.ingest import reading
-from dldp_tf.search.reranking import RerankSettings, refined_scores
+from dldp_tf.search.reranking import RerankSettings, expert_scorer
 from dldp_tf.video.decoding import open_video
 from tests.galleries import model_like, pictures_in, threshold_at
 
@@ -53,7 +53,8 @@ def test_several_pictures_are_pooled(dldp, model, crops):
 
 def test_reranking_orders_the_matches(dldp, model, crops):
     paths = pictures_in(crops)
-    expected = refined_scores(model.embed(paths[0]), model.embed(paths), RerankSettings(rerank=True, rerank_k1=4))[0]
+    vectors = model.embed(paths).embeddings[:, model.embed(paths[0]).domain[0]]
+    expected = expert_scorer(vectors[:1], vectors, RerankSettings(rerank=True, rerank_k1=4))(np.array([0]))[0]
     found = dldp("search", query=paths[0], gallery=crops, top_k=5, rerank=True, rerank_k1=4, json=True).json()
     assert [match["score"] for match in found["matches"]] == pytest.approx(np.sort(expected)[::-1][:5], abs=1e-4)
 

@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from dldp_tf.ingest.records import Appearance, Match, Source, route
+from dldp_tf.ingest.records import Appearance, Match, Source
 from dldp_tf.search.timeline import charts
+from dldp_tf.search.verdicts import route
 from dldp_tf.search.wording import offset_text
 
 

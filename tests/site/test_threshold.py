@@ -7,7 +7,7 @@ import pytest
 from dldp_tf import Embeddings
 from dldp_tf.data.dataset import Sample
 from dldp_tf.runtime.embeddings import unit_length
-from dldp_tf.site.threshold import calibrate, cutoff, same_person
+from dldp_tf.site.threshold import calibrate, cutoff, plain_chances
 
 
 def strangers(count, seed):
@@ -25,7 +25,9 @@ def test_false_alarms_per_search_hold_past_the_calibrations_size(gallery_size):
     threshold = json.loads(json.dumps(calibrate(strangers(300, 0), samples(300))))
     probes, gallery = strangers(1000, 1).embeddings, strangers(gallery_size, 2).embeddings
     for expert in range(2):
-        alarms = same_person(threshold, probes[:, expert] @ gallery[:, expert].T, expert, gallery_size).any(axis=1)
+        best = (probes[:, expert] @ gallery[:, expert].T).max(axis=1, keepdims=True)
+        alarms = plain_chances(threshold, best, np.full(1000, expert), gallery_size) <= 0.05
+        assert (alarms == (best >= cutoff(threshold, expert, gallery_size))).all()
         assert 0.005 < alarms.mean() < 0.1
 
 
@@ -38,10 +40,10 @@ def test_other_sites_do_not_lower_the_threshold():
 
 def test_the_querys_own_picture_passes_in_any_gallery():
     threshold = calibrate(strangers(50, 0), samples(50))
-    assert same_person(threshold, np.array([0.99999, 0.2]), 1, 10**12).tolist() == [True, False]
+    assert plain_chances(threshold, np.array([[0.99999, 0.2]]), np.array([1]), 10**12).tolist() == [[0, 1]]
 
 
 def test_too_little_data_gives_no_verdict():
     assert calibrate(strangers(9, 0), samples(9)) is None
     assert calibrate(strangers(0, 0), []) is None
-    assert same_person(None, np.ones(3), 0, 3) is None
+    assert plain_chances(None, np.ones((1, 3)), np.array([0]), 3) is None

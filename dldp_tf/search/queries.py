@@ -1,0 +1,76 @@
+"""Turns what a user names as the query into crops of one person."""
+
+import logging
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from dldp_tf.data.pictures import list_pictures, read_picture
+from dldp_tf.errors import InputError
+from dldp_tf.ingest.reading import Reader, looks_like_scene
+from dldp_tf.ingest.records import Source
+from dldp_tf.search.frames import frame_at
+from dldp_tf.search.ranking import cut_query
+from dldp_tf.settings import Settings, setting
+from dldp_tf.video.settings import VIDEO_EXTENSIONS
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class QuerySettings(Settings):
+    query: tuple[Path, ...] = setting(
+        repeated=True,
+        help="The person: a crop, a scene, or a video with --at. Repeat it, or name a folder, for several.",
+    )
+    box: tuple[str, ...] = setting(
+        (), repeated=True, help="The person in a query scene, as x,y,width,height in pixels. One for each --query."
+    )
+    at: tuple[str, ...] = setting(
+        (), repeated=True, help="The moment in a query video, as seconds or as 1:02.5. One for each such --query."
+    )
+
+    @property
+    def videos(self) -> list[Path]:
+        return [path for path in self.query if path.suffix.lower() in VIDEO_EXTENSIONS and not path.is_dir()]
+
+
+def query_crops(settings: QuerySettings, reader: Reader) -> list[np.ndarray]:
+    paths = [path for place in settings.query for path in (list_pictures(place) if place.is_dir() else [place])]
+    if len(settings.at) != len(settings.videos):
+        raise InputError(
+            f"the query has {len(settings.videos)} videos and {len(settings.at)} moments; give one --at for each video."
+        )
+    if settings.box and len(settings.box) != len(paths):
+        raise InputError(f"there are {len(paths)} query pictures and {len(settings.box)} boxes; give one box for each.")
+    boxes, moments = list(map(_parse_box, settings.box)), iter([*map(_parse_moment, settings.at)])
+    pictures = [
+        frame_at(Source(path, "video", settings=vars(reader.video)), next(moments))
+        if path in settings.videos
+        else read_picture(path)
+        for path in paths
+    ]
+    if boxes:
+        return [cut_query(picture, box) for picture, box in zip(pictures, boxes, strict=True)]
+    if any(looks_like_scene(crop.shape[1], crop.shape[0]) for crop in pictures):
+        _log.warning("The query is wider than tall, but is taken as a crop of one person. For a scene, add --box.")
+    return pictures
+
+
+def _parse_box(text: str) -> list[float]:
+    try:
+        return [float(side) for side in text.strip("[]() ").split(",")]
+    except ValueError:
+        raise InputError(f'box is "{text}"; expected x,y,width,height in pixels, such as 120,40,35,90.') from None
+
+
+def _parse_moment(text: str) -> float:
+    try:
+        parts = [float(part) for part in text.split(":")]
+    except ValueError:
+        parts = []
+    if not 1 <= len(parts) <= 3 or not all(0 <= part < math.inf for part in parts):
+        raise InputError(f'at is "{text}"; expected a time into the video, such as 62.5, 1:02.5 or 0:01:02.')
+    return sum(part * 60**place for place, part in enumerate(reversed(parts)))
