@@ -47,7 +47,7 @@ def cluster(folder: Path) -> Iterator[tuple[str, list[subprocess.Popen]]]:
         start("scheduler", "--port=0", f"--scheduler-file={file}")
         wait_for(lambda: file.exists() and file.read_text().endswith("}"))
         address = json.loads(file.read_text())["address"]
-        workers = [start("worker", address, "--nthreads=1", "--no-nanny") for _ in range(2)]
+        workers = [start("worker", address, "--nthreads=1", "--memory-limit=0.45", "--no-nanny") for _ in range(2)]
         cores = sorted(os.sched_getaffinity(0))
         for worker, core in zip(workers, (cores[0], cores[-1]), strict=True):
             os.sched_setaffinity(worker.pid, {core})

@@ -122,7 +122,7 @@ _KINDS = (
     _Kind(
         "a file of boxes",
         ("person_class",),
-        lambda path, settings: read_boxes(path),
+        lambda path, settings: read_boxes(path, settings.person_class),
         lambda path: path.is_file() or (path.is_dir() and any(path.rglob("*.txt"))),
     ),
 )

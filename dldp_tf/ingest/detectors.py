@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from dldp_tf.detection.box_files import BoxFile
-from dldp_tf.detection.loading import Detector, DetectorSettings, load_detector
+from dldp_tf.detection.loading import BUILT_IN, Detector, DetectorSettings, load_detector
 from dldp_tf.errors import InputError
 from dldp_tf.ingest.inputs import digest_files
 from dldp_tf.ingest.records import Source
 
-_BUILT_IN = ("detr", DetectorSettings().detector)
 _DIGEST = "detector_digest"
 
 _Settings = TypeVar("_Settings")
@@ -53,7 +52,7 @@ class Detectors:
     def pinned(self, source: Source) -> dict[str, Any]:
         """The source's settings, so that they mean the same in any folder, and change if a file of boxes does."""
         settings = dict(source.settings)
-        if settings["detector"] not in _BUILT_IN:
+        if settings["detector"] not in BUILT_IN:
             place = Path(settings["detector"]).expanduser()
             if _is_template(source) or place.exists():
                 settings["detector"] = str(place.resolve())
@@ -98,6 +97,8 @@ def _is_template(source: Source) -> bool:
 
 
 def _content_digest(detector: str) -> str | None:
+    """Of a file; of a folder, just its labels, or the card that stands for a model's weights."""
     place = Path(detector)
-    files = [file for file in (sorted(place.rglob("*.txt")) if place.is_dir() else [place]) if file.is_file()]
+    files = sorted([*place.rglob("*.txt"), *place.glob("*.json")]) if place.is_dir() else [place]
+    files = [file for file in files if file.is_file()]
     return digest_files(files).hex() if files else None

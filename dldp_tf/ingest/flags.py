@@ -12,8 +12,6 @@ from dldp_tf.ingest.reading import Reader
 from dldp_tf.ingest.records import Source
 from dldp_tf.video.settings import VideoSettings
 
-_FOR_BOX_FILES = ("detector", "min_score", "person_class")
-
 
 def refuse_idle_flags(given: Collection[str], sources: Sequence[Source], reader: Reader) -> None:
     """`given` are the names of the flags that the user wrote."""
@@ -23,9 +21,11 @@ def refuse_idle_flags(given: Collection[str], sources: Sequence[Source], reader:
     idle: dict[str, str] = {}
     if not detected:
         idle |= dict.fromkeys(detection, "the input holds only crops (for whole scenes, add --scenes)")
-    elif all(map(is_box_file, {Path(expanded(reader.settings_of(s)["detector"], s.path)) for s in detected})):
-        searching = [*(name for name in detection if name not in _FOR_BOX_FILES), "looks_per_second", "min_motion"]
-        idle |= dict.fromkeys(searching, "the boxes come from a file")
+    elif len(chosen := {reader.settings_of(source)["detector"] for source in detected}) == 1:
+        names, cause = DetectorSettings(detector=(detector := chosen.pop())).idle_flags()
+        idle |= dict.fromkeys(names, cause)
+        if is_box_file(Path(expanded(detector, detected[0].path))):
+            idle |= dict.fromkeys(["looks_per_second", "min_motion"], "a file of boxes says which frames count")
     if "video" not in kinds:
         idle |= dict.fromkeys(video, "the input holds no video (for a folder of frames, add --frames)")
     if "crop" not in kinds and "scene" not in kinds:

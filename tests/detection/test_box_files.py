@@ -149,7 +149,7 @@ def test_boxes_that_cannot_be_right_are_refused(tmp_path, form, cause):
 
 def test_dropped_rows_are_counted(tmp_path, caplog):
     path = walk_file(tmp_path, lambda f, x, y, w, h: f"{f + 1},1,{x},{y},{w},{h},{f / 25 + 0.35},{4 + (f == 9)},1")
-    assert len(walk_in(read_boxes(path, person_class=4))) == 10
+    assert len(walk_in(detector_of(path, person_class=4))) == 10
     for count in ("1 of class 5", "1 past the video's end", "3 below --min_score=0.5"):
         assert count in caplog.text
     with pytest.raises(InputError, match="classes 4, 5"):
@@ -189,7 +189,7 @@ def test_yolo_labels_follow_a_videos_frames(tmp_path, name, facts):
 def test_yolo_labels_follow_scenes(tmp_path):
     (tmp_path / "labels/cam1").mkdir(parents=True)
     (tmp_path / "labels/cam1/a.txt").write_text("0 0.5 0.5 0.1 0.4\n  \n2 0.2 0.2 0.1 0.1\n")
-    labels = read_boxes(tmp_path)
+    labels = detector_of(tmp_path)
     np.testing.assert_allclose(labels.detect(PIXELS, "/set/images/cam1/a.jpg").boxes, [[90, 30, 20, 40]])
     assert len(labels.detect(PIXELS, "/set/images/cam2/a.jpg")) == 0
     with pytest.raises(InputError, match="does not list"):
