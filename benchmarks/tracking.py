@@ -25,7 +25,7 @@ from dldp_tf.detection.boxes import Detections
 from dldp_tf.detection.loading import Detector, DetectorSettings, load_detector
 from dldp_tf.ingest.track_files import sightings, write_mot
 from dldp_tf.settings import Settings, setting
-from dldp_tf.tracking.appearances import find_appearances
+from dldp_tf.tracking.appearances import find_tracks
 from dldp_tf.video.decoding import open_video
 from dldp_tf.video.settings import VideoSettings
 
@@ -126,7 +126,7 @@ def main(options: Options, detection: DetectorSettings, settings: VideoSettings)
                     settings, looks_per_second=looks * (1 + 0.023 * ((start + 1) // 2) * (-1) ** start)
                 )
                 began = time.process_time()
-                tracks = [sightings(one) for one in find_appearances(video, detector, model, watch)]
+                tracks = [sightings(one) for one in find_tracks(video, detector, model, watch)]
                 runs.append(score(tracks, truth, video.frame_count) | {"CPU seconds": time.process_time() - began})
         if not position:
             print("| Sequence | " + " | ".join(runs[0]) + " |\n" + "|---" * (len(runs[0]) + 1) + "|")

@@ -24,7 +24,7 @@ from dldp_tf.data.rendered.scenes import street_frames
 from dldp_tf.detection.loading import load_detector
 from dldp_tf.settings import Settings, setting
 from dldp_tf.storage import atomic
-from dldp_tf.tracking.appearances import find_appearances
+from dldp_tf.tracking.appearances import find_tracks
 from dldp_tf.video.decoding import open_video
 
 SIZE, RATE, CLIP_FRAMES = (1920, 1080), 30, 300
@@ -75,7 +75,7 @@ def main(options: Options) -> None:
         join(clips, options.folder / "joined.mp4")
         start = time.perf_counter()
         video = open_video(options.folder / "joined.mp4")
-        count = sum(1 for _ in find_appearances(video, detector, model))
+        count = sum(1 for _ in find_tracks(video, detector, model))
         speed = video.duration / (time.perf_counter() - start)
         megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         print(f"| {name} | {video.duration:.0f} | {count} | {speed:.1f} | {megabytes:.0f} |", flush=True)

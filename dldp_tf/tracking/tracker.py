@@ -1,8 +1,4 @@
-"""Joins detections into tracks in ByteTrack's two rounds: sure boxes first, then doubtful ones.
-
-Looks are almost half a second apart, when a walker's boxes hardly overlap. So the cost of a match is not overlap
-but a negative log-likelihood of position, height and appearance.
-"""
+"""Joins detections into tracks in ByteTrack's two rounds: sure boxes first, then doubtful ones."""
 
 import dataclasses
 from typing import Any, Self
@@ -11,42 +7,30 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from dldp_tf.detection.boxes import corners, intersection
+from dldp_tf.tracking.costs import Likeness, join_cost, match_costs
 from dldp_tf.tracking.looks import Look
-from dldp_tf.tracking.tracks import BOX_NOISE, Track
+from dldp_tf.tracking.tracks import Track, centres
+
+START_MARGIN = 0.1
 
 _MOST_COST = 7.0
 _MOST_DOUBTFUL_COST = 4.0
-_HEIGHT_NOISE = 0.12  # of the logarithm of a box's height
-_LOOKS_WEIGHT = 6.0  # what it costs to look like a stranger
-_UNCONFIRMED_COST = 1.0
+_MOST_JOIN_COST = 0.4  # low, because joining two people hides one of them from every search
+
+# Shares of a box that lie under another.
+_CLEAR = 0.05
+_APART = 0.4
 _MOST_COVERED = 0.7
-START_MARGIN = 0.1
+
 _CONFIRM_SECONDS = 0.4  # a track counts once it has lasted this long
+_CONFIRM_COVERED_SECONDS = 1.5  # or this long, if it lies in another person's box and may be a part of them
 _PROBATION_SECONDS = 0.6  # until then, it ends if it is not seen for this long
+_LEAVING_SECONDS = 2.0  # the wait for someone who walked out of the picture, whose place a newcomer may take
+_RECENT_SECONDS = 1.0  # for so long, someone unseen is taken to be where they were heading
 
-
-@dataclasses.dataclass
-class Likeness:
-    """Puts cosines on a scale from 0 (a stranger) to 1 (the same person), whatever the model and the camera.
-
-    It learns from two people in one frame, who must differ, and from each match.
-    """
-
-    strangers: float = 0.3
-    same: float = 0.8
-    stranger_count: int = 2
-    same_count: int = 2
-
-    def __call__(self, cosines: np.ndarray) -> np.ndarray:
-        return (cosines - self.strangers) / max(self.same - self.strangers, 0.02)
-
-    def learn(self, same: np.ndarray, strangers: np.ndarray) -> None:
-        if same.size:
-            self.same_count = min(self.same_count + 1, 200)
-            self.same += float(same.mean() - self.same) / self.same_count
-        if strangers.size:
-            self.stranger_count = min(self.stranger_count + 1, 200)
-            self.strangers += float(strangers.mean() - self.strangers) / self.stranger_count
+_BANDS = 16  # of the picture, from top to bottom; in each, people have a usual height
+_SCENERY_HEIGHT = 0.6  # of the usual one
+_STIRRED = 0.3  # the share of a box's pixels that changed
 
 
 @dataclasses.dataclass
@@ -57,8 +41,11 @@ class Tracker:
     start_margin: float = START_MARGIN
     tracks: list[Track] = dataclasses.field(default_factory=list)
     likeness: Likeness = dataclasses.field(default_factory=Likeness)
+    # Of walkers with their feet in each band, as a share of the picture's; 0 until one has passed.
+    usual_heights: list[float] = dataclasses.field(default_factory=lambda: [0.0] * _BANDS)
     confirmed: int = 0
     time: float | None = None
+    matches: dict[Track, int] = dataclasses.field(default_factory=dict, init=False)  # rows of the latest look
 
     def follow_camera(self, shift: np.ndarray) -> None:
         for track in self.tracks:
@@ -76,7 +63,7 @@ class Tracker:
         found = look.people.detections
         sure = found.scores >= self.min_score
         shares = _covered_shares(found.boxes, found.boxes[sure])
-        hidden = shares.max(axis=1, initial=0)
+        np.fill_diagonal(shares, 0)  # The sure boxes lead.
         # A box inside a better one is a part of that person more often than a second person.
         separate = np.tril(shares).max(axis=1, initial=0) < _MOST_COVERED
 
@@ -85,104 +72,128 @@ class Tracker:
         left = [track for track in self.tracks if track not in matches and track.number and track.last_seen == previous]
         matches |= self._match(left, np.flatnonzero(~sure & separate), look, _MOST_DOUBTFUL_COST)
         for track, row in matches.items():
-            track.correct(found.boxes[row], look.people.features[row], 1 - hidden[row])
+            track.correct(found.boxes[row])
 
         starters = np.flatnonzero(sure & separate & (found.scores >= self._start_score)).tolist()
         for row in sorted(set(starters) - set(matches.values())):
             box = found.boxes[row]
-            self.tracks.append(Track(box[:2] + box[2:] / 2, box[2:], look.people.features[row].astype(float)))
+            self.tracks.append(Track(centres(box), box[2:], look.people.features[row].astype(float)))
             matches[self.tracks[-1]] = row
-
         for track, row in matches.items():
             track.sightings.append([look.frame, look.time, *found.boxes[row].tolist(), float(found.scores[row])])
+
+        # Two people may share one box, so it also counts who is expected there.
+        present = [track for track in self.tracks if track.number and look.time - track.last_seen <= _RECENT_SECONDS]
+        under_tracks = _covered_shares(found.boxes, np.array([track.box for track in present]).reshape(-1, 4))
+        for track, row in matches.items():
+            under_others = under_tracks[row, [other is not track for other in present]].max(initial=0)
+            track.apart += bool(under_others < _APART)
             if sure[row] and (look.fresh or not track.crops):
-                track.offer_crop(look.people.crops[row], self._quality(found.boxes[row], hidden[row]))
+                self._study(track, look, row, covered=max(under_others, shares[row].max(initial=0)))
             # In the first frame, or in a time-lapse, there may be no second chance to see someone.
-            if not track.number and (track.age >= _CONFIRM_SECONDS or previous is None or gap > _PROBATION_SECONDS):
+            last_chance = previous is None or (gap > _PROBATION_SECONDS and track.apart)
+            needed = _CONFIRM_SECONDS if track.apart >= 2 else _CONFIRM_COVERED_SECONDS
+            if not track.number and (last_chance or look.time - track.first_seen >= needed - 1e-6):
                 self.confirmed += 1
                 track.number = self.confirmed
+        self.matches = matches
         return ended
 
     def finish(self) -> list[Track]:
-        return self._end(self.tracks)
+        return self._end(list(self.tracks))
 
     def carried_over(self, seconds: float) -> Self:
         """For the next segment, whose clock starts `seconds` later. It knows the people in view, but not their past."""
-        tracks = [Track.from_json(track.to_json()) for track in self.tracks if track.number]
-        for number, track in enumerate(tracks, 1):
-            _, time, *rest = track.sightings[-1]
-            track.sightings, track.crops, track.crop_period = [[0, time - seconds, *rest]], [], Track.crop_period
-            track.number, track.joins = number, track.number
+        tracks = []
+        for number, track in enumerate(self.tracks, 1):
+            last = [0, track.last_seen - seconds, *track.sightings[-1][2:]]
+            fresh: dict[str, Any] = {"sightings": [last], "crops": [], "crop_period": Track.crop_period}
+            tracks.append(dataclasses.replace(track, number=number, joins=track.number, **fresh))
         time = None if self.time is None else self.time - seconds
         return dataclasses.replace(self, tracks=tracks, confirmed=len(tracks), time=time)
 
     def to_json(self) -> dict[str, Any]:
-        tracks = [track.to_json() for track in self.tracks]
-        state = {"tracks": tracks, "likeness": vars(self.likeness), "confirmed": self.confirmed, "time": self.time}
-        return state | {"size": self.size}
+        state = {name: getattr(self, name) for name in ("size", "usual_heights", "confirmed", "time")}
+        return state | {"tracks": [track.to_json() for track in self.tracks], "likeness": vars(self.likeness)}
 
     def restored(self, state: dict[str, Any]) -> Self:
         tracks = [Track.from_json(track) for track in state["tracks"]]
-        size = tuple(state.get("size", self.size))
-        return dataclasses.replace(
-            self, **{**state, "tracks": tracks, "likeness": Likeness(**state["likeness"]), "size": size}
-        )
-
-    def _patience(self, track: Track) -> float:
-        return self.lost_seconds if track.number else _PROBATION_SECONDS
-
-    def _end(self, tracks: list[Track]) -> list[Track]:
-        """Drops false alarms: a post or a bag passes the threshold now and then, and a person most of the time."""
-        self.tracks = [track for track in self.tracks if track not in tracks]
-        confirmed = [track for track in tracks if track.number and track.crops]
-        for track in confirmed:
-            track.sightings = [row for row in track.sightings if row[0] or not track.joins]
-            while track.sightings[-1][-1] < self.min_score:
-                track.sightings.pop()
-        return [track for track in confirmed if np.median([row[-1] for row in track.sightings]) >= self.min_score]
+        parts = {"tracks": tracks, "likeness": Likeness(**state["likeness"]), "size": (*state.get("size", self.size),)}
+        return dataclasses.replace(self, **state | parts)
 
     @property
     def _start_score(self) -> float:
         """Starting a track takes more certainty than continuing one."""
-        return min(self.min_score + self.start_margin, (self.min_score + 1) / 2)
+        return min(self.min_score + self.start_margin, max((self.min_score + 1) / 2, self.min_score))
 
     def _match(self, tracks: list[Track], rows: np.ndarray, look: Look, most_cost: float) -> dict[Track, int]:
         if not tracks or not len(rows):
             return {}
-        costs = self._costs(tracks, look.people.detections.boxes[rows], look.people.features[rows])
+        costs = match_costs(tracks, look.people.detections.boxes[rows], look.people.features[rows], self.likeness)
         # Capped, so that a hopeless pair costs the same as leaving both unmatched.
         pairs = zip(*linear_sum_assignment(np.minimum(costs, most_cost)), strict=True)
         return {tracks[track]: int(rows[box]) for track, box in pairs if costs[track, box] < most_cost}
-
-    def _costs(self, tracks: list[Track], boxes: np.ndarray, features: np.ndarray) -> np.ndarray:
-        """[tracks, boxes]"""
-        centres = np.array([track.centre for track in tracks])
-        heights, spreads = np.array([[track.size[1], track.spread] for track in tracks]).T[..., None]
-        distances = (((boxes[:, :2] + boxes[:, 2:] / 2)[None] - centres[:, None]) ** 2).sum(axis=2) / heights**2
-        position = _heavy_tailed(distances / spreads) + 0.5 * np.log(spreads / (2 * BOX_NOISE**2))
-        height = _heavy_tailed(np.log(boxes[:, 3] / heights) ** 2 / (_HEIGHT_NOISE**2 + 0.02 * spreads))
-        unlike = 1 - self.likeness(np.array([track.feature for track in tracks]) @ features.T)
-        looks = _LOOKS_WEIGHT * unlike.clip(-0.2, 1.5) * features.any(axis=1)
-        return position + height + looks + [[_UNCONFIRMED_COST * (not track.number)] for track in tracks]
 
     def _learn_likeness(self, matches: dict[Track, int], look: Look) -> None:
         if matches and look.fresh:
             cosines = np.array([track.feature for track in matches]) @ look.people.features[list(matches.values())].T
             self.likeness.learn(cosines.diagonal(), cosines[~np.eye(len(matches), dtype=bool)])
 
-    def _quality(self, box: np.ndarray, covered: float) -> float:
-        margins = np.concatenate([box[:2], self.size - corners(box)[2:]])
-        at_edge = margins.min() < 0.03 * box[3]
-        return float(box[3] ** 0.5 * (1 - covered) ** 2 * (0.3 if at_edge else 1))
+    def _study(self, track: Track, look: Look, row: int, covered: float) -> None:
+        """Learns from a new, sure box what its person looks like, and how tall people are there."""
+        box = look.people.detections.boxes[row]
+        at_edge = self._at_edge(box)
+        track.remember(look.people.features[row], 1 - covered)
+        track.offer_crop(look.people.crops[row], float(box[3] ** 0.5 * (1 - covered) ** 4 * (0.3 if at_edge else 1)))
+        if covered < _CLEAR:
+            track.stirred += look.changed_share(box) > _STIRRED
+            if not at_edge and track.has_walked:
+                band = self._band(box)
+                usual = self.usual_heights[band]
+                self.usual_heights[band] += float(box[3] / self.size[1] - usual) * (0.1 if usual else 1)
+
+    def _patience(self, track: Track) -> float:
+        if not track.number:
+            return _PROBATION_SECONDS
+        outside = (track.centre < 0).any() or (track.centre > self.size).any()
+        return min(self.lost_seconds, _LEAVING_SECONDS) if outside else self.lost_seconds
+
+    def _end(self, tracks: list[Track]) -> list[Track]:
+        """Removes the tracks, and returns those that are people and do not go on in another."""
+        people = []
+        for track in tracks:
+            self.tracks.remove(track)
+            if not (track.number and track.crops):
+                continue
+            costs = [join_cost(track, other, self.likeness, self.lost_seconds) for other in self.tracks]
+            if min(costs, default=np.inf) < _MOST_JOIN_COST:
+                self.tracks[np.argmin(costs)].absorb(track)
+                continue
+            if track.joins:
+                del track.sightings[0]
+            while track.sightings[-1][-1] < self.min_score:
+                track.sightings.pop()
+            if self._is_person(track):
+                people.append(track)
+        return people
+
+    def _is_person(self, track: Track) -> bool:
+        """A post or a bag passes the threshold now and then, and a person most of the time.
+
+        A cone may pass it for long, but it never stirs, and it is far shorter than those who walk past it.
+        """
+        usual = np.median(np.array(track.sightings)[:, 2:], axis=0)
+        box, score = usual[:4], usual[4]
+        short = box[3] / self.size[1] < _SCENERY_HEIGHT * self.usual_heights[self._band(box)]
+        return score >= self.min_score and not (short and track.stirred < 2 and not track.has_walked)
+
+    def _band(self, box: np.ndarray) -> int:
+        return min(int(_BANDS * (box[1] + box[3]) / self.size[1]), _BANDS - 1)
+
+    def _at_edge(self, box: np.ndarray) -> bool:
+        return bool(np.concatenate([box[:2], self.size - corners(box)[2:]]).min() < 0.03 * box[3])
 
 
-def _heavy_tailed(squared_errors: np.ndarray) -> np.ndarray:
-    """Student's t in place of a Gaussian: people turn, and boxes jump when legs are hidden."""
-    return 4 * np.log1p(squared_errors / 6)
-
-
-def _covered_shares(boxes: np.ndarray, sure: np.ndarray) -> np.ndarray:
-    """The share [boxes, sure] of each box that lies under another, sure box. The sure boxes lead `boxes`."""
-    shared = intersection(boxes, sure)
-    np.fill_diagonal(shared, 0)
-    return (shared / boxes[:, 2:].prod(axis=1, keepdims=True)).clip(0, 1)
+def _covered_shares(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The share [boxes, others] of each box that lies under each other one."""
+    return (intersection(boxes, others) / boxes[:, 2:].prod(axis=1, keepdims=True)).clip(0, 1)

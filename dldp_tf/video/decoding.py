@@ -12,9 +12,7 @@ from dldp_tf.video.settings import VideoSettings
 __all__ = ["Frame", "Video", "open_video"]
 
 
-def open_video(
-    path: str | os.PathLike[str], settings: VideoSettings | float | None = None, frame_rate: float | None = None
-) -> Video:
+def open_video(path: str | os.PathLike[str], settings: VideoSettings | None = None) -> Video:
     """Opens a video, to be read as a stream of frames as a player shows them.
 
     Args:
@@ -32,9 +30,7 @@ def open_video(
     41 4.0 (270, 480, 3)
     60 5.9 (270, 480, 3)
     """
-    if not isinstance(settings, VideoSettings):
-        settings = VideoSettings(frame_rate=settings or frame_rate)
-    path = Path(path)
+    path, settings = Path(path), settings or VideoSettings()
     if path.is_dir():
         return FrameFolder(path, settings)
     if not path.is_file():  # Opening a pipe would wait for ever.

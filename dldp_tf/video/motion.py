@@ -1,12 +1,45 @@
 """What changed between two small grey pictures."""
 
+import dataclasses
+
 import numpy as np
 from scipy.ndimage import maximum_filter
+
+from dldp_tf.video.frames import Frame
 
 _THUMBNAIL_PIXELS = 256 * 144
 _LEAST_CHANGE, _SURE_CHANGE = 4, 12  # grey levels; between them, the bar is set by the noise
 _LEAST_CAMERA_CHANGE = 0.03  # a share of the picture
 _PEAKS_TRIED = 6
+_FULL_HD = 1920 * 1080
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Motion:
+    first: bool  # there was nothing to compare with
+    passed: bool  # enough changed, so this frame is the next to be compared with
+    changed: np.ndarray  # a coarse mask [rows, columns]
+    shift: np.ndarray  # how far the camera moved the picture, in pixels
+
+
+class MotionGate:
+    """Compares each frame with the latest one that passed, so that slow changes add up."""
+
+    def __init__(self, min_motion: float) -> None:
+        self._min_motion = min_motion
+        self._size: tuple[int, int] | None = None
+        self._reference = np.empty(0)
+
+    def compare(self, frame: Frame, force: bool = False) -> Motion:
+        grey, first = frame.grey(*thumbnail_size(*frame.size)), frame.size != self._size
+        reference = grey if first else self._reference
+        changed = changed_pixels(reference, grey)
+        # Larger frames are there to show smaller people.
+        least = self._min_motion * min(1, _FULL_HD / (frame.size[0] * frame.size[1]))
+        if not (first or force or changed.mean() >= least):
+            return Motion(first, False, changed, np.zeros(2))
+        self._size, self._reference = frame.size, grey
+        return Motion(first, True, changed, camera_shift(reference, grey) * frame.size)
 
 
 def thumbnail_size(width: int, height: int) -> tuple[int, int]:
@@ -14,10 +47,10 @@ def thumbnail_size(width: int, height: int) -> tuple[int, int]:
     return max(16, 16 * round(width * scale / 16)), max(16, 16 * round(height * scale / 16))
 
 
-def changed_share(before: np.ndarray, after: np.ndarray) -> float:
-    """The share of pixels that changed. In clean pictures the bar is low enough for a faint person at night."""
+def changed_pixels(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """A mask of what changed. In clean pictures the bar is low enough for a faint person at night."""
     difference = np.abs(after.astype(np.int16) - before)
-    return float((difference > np.clip(6 * difference.mean(), _LEAST_CHANGE, _SURE_CHANGE)).mean())
+    return difference > np.clip(6 * difference.mean(), _LEAST_CHANGE, _SURE_CHANGE)
 
 
 def camera_shift(before: np.ndarray, after: np.ndarray) -> np.ndarray:

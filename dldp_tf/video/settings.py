@@ -27,11 +27,18 @@ class VideoSettings(Settings):
     rotate: int = setting(
         0, help="Turns video clockwise by 90, 180 or 270 degrees, for a camera that is mounted sideways or upside down."
     )
-    looks_per_second: float = setting(
-        2.5, minimum=0.001, help="How often to run the detector, per second of footage. Raise it for runners or crowds."
+    looks_per_second: float | None = setting(
+        None,
+        minimum=0.001,
+        help="How often to run the detector, per second of footage. Raise it for runners or crowds. "
+        "Default: by detector.",
     )
     min_motion: float = setting(
-        0.0005, minimum=0, maximum=1, help="The share of the picture that must change before the detector runs again."
+        0.0005,
+        minimum=0,
+        maximum=1,
+        help="The share of the picture, or of 1920x1080 pixels of a larger one, that must change before the detector "
+        "runs again.",
     )
     lost_seconds: float = setting(
         3.0, minimum=0, maximum=600, help="How long a person may be hidden and still continue their track."

@@ -1,4 +1,6 @@
+import gzip
 import json
+from pathlib import Path
 
 import av
 import numpy as np
@@ -6,12 +8,15 @@ import pytest
 from PIL import Image
 
 from dldp_tf import InputError
+from dldp_tf.data.pictures import read_picture
 from dldp_tf.data.rendered.scenes import render_video, street_frames
-from dldp_tf.detection.boxes import Detections, iou
+from dldp_tf.detection.boxes import Detections, cut_out, iou
 from dldp_tf.detection.detector import Detector
-from dldp_tf.tracking.appearances import VideoSettings, appearance_batches, find_appearances
+from dldp_tf.tracking.appearances import VideoSettings, appearance_batches, find_tracks
+from dldp_tf.tracking.live import LiveTracker
 from dldp_tf.video.decoding import open_video
-from dldp_tf.video.motion import camera_shift, changed_share
+from dldp_tf.video.frame_folders import PictureFrame
+from dldp_tf.video.motion import MotionGate, camera_shift, changed_pixels
 
 
 class TrueBoxes(Detector):
@@ -44,7 +49,7 @@ def street(tmp_path_factory):
 def test_each_person_is_one_appearance(tmp_path, model, pan):
     street = render_video(tmp_path / "street.mp4", people=4, frames=300, rate=30, pan=pan, size=(640, 272))
     detector = TrueBoxes(street.boxes)
-    found = list(find_appearances(open_video(street.path), detector, model))
+    found = list(find_tracks(open_video(street.path), detector, model))
     assert sorted(tuple(people_in(one, street.boxes)) for one in found) == [(1,), (2,), (3,), (4,)]
     assert len(detector.asked) < 50
     for one in found:
@@ -86,12 +91,10 @@ def test_stillness_spares_the_detector_and_keeps_a_person_who_stands(tmp_path, m
         Image.fromarray(grainy.clip(0, 255).astype(np.uint8)).save(tmp_path / f"{number}.bmp")
     truth = [boxes for _, boxes in scenes]
     gated, ungated = TrueBoxes(truth), TrueBoxes(truth)
-    (person,) = find_appearances(open_video(tmp_path, VideoSettings(frame_rate=2)), gated, model)
+    (person,) = find_tracks(open_video(tmp_path, VideoSettings(frame_rate=2)), gated, model)
     assert person.frames.tolist() == list(range(21, 76))
-    assert sorted(gated.asked) == [1, *range(21, 30), *range(69, 77)]
-    list(
-        find_appearances(open_video(tmp_path, VideoSettings(frame_rate=2)), ungated, model, VideoSettings(min_motion=0))
-    )
+    assert sorted(gated.asked) == [1, *range(21, 30), *range(69, 77), 84]  # and once in 30 s
+    list(find_tracks(open_video(tmp_path, VideoSettings(frame_rate=2)), ungated, model, VideoSettings(min_motion=0)))
     assert len(ungated.asked) == len(scenes)
 
 
@@ -127,7 +130,7 @@ def test_after_a_change_of_size_boxes_are_in_their_own_frames_pixels(tmp_path, m
     scenes, truth = zip(*parts[0][:10], *parts[1][10:20], strict=True)
     halves = film(tmp_path / "a.h264", scenes[:10]), film(tmp_path / "b.h264", scenes[10:])
     (tmp_path / "both.h264").write_bytes(b"".join(half.read_bytes() for half in halves))
-    found = list(find_appearances(open_video(tmp_path / "both.h264"), TrueBoxes(truth), model))
+    found = list(find_tracks(open_video(tmp_path / "both.h264"), TrueBoxes(truth), model))
     assert [one.frames[[0, -1]].tolist() for one in found] == [[1, 10], [11, 20]]
     for one in found:
         assert one.boxes.tolist() == [list(truth[frame - 1][1]) for frame in one.frames]
@@ -145,4 +148,66 @@ def test_a_camera_move_is_told_from_a_person_moving():
 def test_a_faint_person_at_night_counts_as_motion():
     before, after = np.full((2, 144, 256), 20, np.uint8)
     after[60:72, 100:104] = 28
-    assert changed_share(before, after) > VideoSettings().min_motion
+    assert changed_pixels(before, after).mean() > VideoSettings().min_motion
+
+
+def test_a_lone_distant_person_in_4k_counts_as_motion():
+    gate, passed = MotionGate(VideoSettings().min_motion), []
+    for number, left in enumerate([1500, 1500, 1530]):
+        pixels = np.full((2160, 3840, 3), 128, np.uint8)
+        pixels[900:960, left : left + 24] = 40
+        passed.append(gate.compare(PictureFrame(number, number, pixels)).passed)
+    assert passed == [True, False, True]
+
+
+def test_a_checkpoint_of_format_1_resumes(street, model):
+    checkpoint = gzip.decompress(Path(__file__).with_name("checkpoint_v1.json.gz").read_bytes())
+    detector = TrueBoxes(street.boxes)
+    batches = appearance_batches(open_video(street.path), detector, model, resume=checkpoint)
+    found = [one for batch in batches for one in batch.appearances]
+    assert [(one.track, people_in(one, street.boxes)) for one in found] == [(1, {1}), (2, {2}), (3, {3})]
+    assert (min(detector.asked), found[0].frames[0], found[0].frames[-1] > 40) == (29, 1, True)
+
+
+def test_the_detector_is_asked_for_little_more_than_where_people_are(tmp_path, model, monkeypatch):
+    class Watching(TrueBoxes):
+        def working_size(self, width, height):
+            return width // 2, height // 2
+
+        def _search(self, view):
+            views[view.place] = view
+            return super()._search(view)
+
+    monkeypatch.setattr("dldp_tf.tracking.looks.usable_cores", lambda: 2)
+    scenes, truth = zip(*street_frames(people=1, frames=100, seed=0), strict=True)
+    standing = scenes[10].crop((x := truth[10][1][0], y := truth[10][1][1], x + 40, y + truth[10][1][3]))
+    for scene, boxes in zip(scenes, truth, strict=True):
+        scene.paste(standing, (20, 0))
+        boxes[2] = (20, 0, *standing.size)
+    views = {}
+    found = list(find_tracks(film(tmp_path / "a.mp4", scenes[:50]), Watching(truth), model))
+    assert len(found) == 2
+    for number, view in views.items():
+        assert (view.size, view.pixels.shape) == ((480, 270), (135, 240, 3))
+        assert all(view.wants(np.array(box)) for box in truth[number - 1].values())
+    assert views[1].wanted is None
+    assert views[50].wanted.mean() < 0.3
+
+
+@pytest.mark.parametrize("bgr", [False, True])
+def test_a_loop_of_ones_own_gives_each_box_its_persons_number(model, bgr):
+    tracker, numbers, ended = LiveTracker(model), set(), []
+    random = np.random.default_rng(0)
+    for step, (scene, boxes) in list(enumerate(street_frames(people=3, frames=100, seed=0)))[::3]:
+        people = [0, *boxes]
+        rows = [[-90, 0, 20, 50, 0.99], *([*box, random.uniform(0.3, 0.9)] for box in boxes.values())]
+        pixels = np.asarray(scene)[..., :: -1 if bgr else 1]
+        numbers |= {*zip(people, tracker.update(pixels, Detections.from_rows(rows), step / 10, bgr=bgr), strict=True)}
+        ended += tracker.take_finished()
+    assert {pair for pair in numbers if pair[1]} == {(1, 1), (2, 2), (3, 3)}
+    assert [one.track for one in ended] == [1, 2]
+    assert [one.track for one in tracker.finish()] == [3]
+    scene, _ = list(street_frames(people=3, frames=100, seed=0))[round(10 * ended[0].best.time)]
+    assert np.abs(read_picture(ended[0].best.jpeg) - cut_out(np.asarray(scene, int), ended[0].best.box)).mean() < 4
+    with pytest.raises(InputError, match="after the previous"):
+        tracker.update(pixels, Detections.from_rows([]), 0)
