@@ -56,10 +56,9 @@ def writing(folder: Path, model: Model | None = None, *, patient: bool = False) 
                 writer.keep_model(model)
             yield writer
             writer.purge()
-            if not shard:
-                update_site(folder, database)
-                with contextlib.suppress(UnreadableIndexError):  # Searches name a damaged segment.
-                    update_people(folder, database)
+            update_site(folder, database)
+            with contextlib.suppress(UnreadableIndexError):  # Searches name a damaged segment.
+                update_people(folder, database)
 
 
 def _turn(folder: Path, seconds: float) -> contextlib.ExitStack:
