@@ -2,14 +2,13 @@
 
     python benchmarks/experts.py --flagfile=default.cfg --data_root=DATA --workdir=runs/default
 
-The run's experts must be heads on one trunk, so that one pass in float32 serves every variant.
+Give the run's own flags. Scores are in float32; where the experts are heads, one pass serves every variant.
 """
 
 import dataclasses
-import functools
 import sys
-from pathlib import Path
 
+import keras
 import numpy as np
 from scipy.special import softmax
 from sklearn.cluster import KMeans
@@ -21,42 +20,55 @@ from dldp_tf.data.sources import load_dataset
 from dldp_tf.evaluation.protocols import first_frames, trials
 from dldp_tf.metrics import bootstrap
 from dldp_tf.metrics.ranking import RankingScores, score_ranking
-from dldp_tf.models.backbones import split_baseline
+from dldp_tf.models.backbones import split_baseline, stages_of
 from dldp_tf.models.weights import load_model
 from dldp_tf.runtime.embeddings import Embeddings, similarity, unit_length
 from dldp_tf.settings import Settings, setting
-from dldp_tf.training.batches import PictureFeed
+from dldp_tf.training.batches import FeatureFeed, Feed, PictureFeed
 from dldp_tf.training.discovery import discover_domains
 from dldp_tf.training.experts import train_experts
-from dldp_tf.training.pool import Crops, Pool, load_pool
-from dldp_tf.training.run import WEIGHTS_FILE, Run, Stage
+from dldp_tf.training.pipeline import start
+from dldp_tf.training.pool import Crops, Pool
+from dldp_tf.training.records import Pictures, Vectors
+from dldp_tf.training.run import WEIGHTS_FILE, Run
 from dldp_tf.training.settings import Recipe
-from dldp_tf.training.teacher import starting_card
+
+# Each control's row in the table, and the flags of discovery that it changes.
+CONTROLS: dict[str, tuple[str, dict[str, object]]] = {
+    "longer": ("Baseline, trained as much longer", {"domains": 1}),
+    "random": ("Experts on random domains", {"discovery_start": "random"}),
+    "autoencoder": ("Autoencoder start", {"discovery_start": "autoencoder"}),
+    **{f"k{count}": (f"k = {count}", {"domains": count}) for count in (2, 4, 16)},
+}
 
 
 @dataclasses.dataclass(frozen=True)
 class Options(Settings):
     tests: tuple[str, ...] = setting(("market1501", "ward"), help="Cards with one fixed split.")
+    controls: tuple[str, ...] = setting(tuple(CONTROLS), choices=tuple(CONTROLS), help="The controls to train.")
 
 
 class Test:
-    """A test set's pictures as the trunk's outputs."""
+    """A test set, as the inputs of what follows the shared trunk."""
 
-    def __init__(self, name: str, recipe: Recipe) -> None:
+    def __init__(self, name: str, recipe: Recipe, trunk: keras.Model, heads_only: bool) -> None:
         (trial,) = trials(load_dataset(name, recipe.data.data_root))
         self.queries = first_frames(trial.queries)
         self.gallery = [sample for sample in first_frames(trial.gallery) if not sample.junk]
         row_of = {picture: row for row, picture in enumerate({s.picture: 0 for s in self.queries + self.gallery})}
         self.rows = [[row_of[sample.picture] for sample in side] for side in (self.queries, self.gallery)]
-        own = Run(recipe.job.workdir)
+        size = trunk.input_shape[1:3]
+        crops = Crops(Pictures.of(list(row_of), size), *np.zeros((3, len(row_of)), int))
+        self.feed: Feed = PictureFeed(crops, recipe.batches, size, trunk)
+        if heads_only:
+            path = Run(recipe.job.workdir).folder / "controls" / f"{name}.tfrecord"
+            features = Vectors.kept(path, lambda: PictureFeed(crops, recipe.batches, size).outputs(trunk))
+            self.feed = FeatureFeed(crops, recipe.batches, features)
 
-        def compute() -> dict[str, np.ndarray]:
-            trunk = split_baseline(load_model(own.baseline.folder / WEIGHTS_FILE), -1)[0]
-            encoded = np.array([Path(str(picture)).read_bytes() for picture in row_of], object)
-            crops = Crops(encoded, *np.zeros((3, len(encoded)), int))
-            return {"features": PictureFeed(crops, recipe.batches, trunk.input_shape[1:3]).predict(trunk)}
-
-        self.features = Stage(own.folder / "controls").arrays(name, compute)["features"]
+    def embed(self, trained: Run) -> Embeddings:
+        stages = [trained.discovery, *map(trained.expert, range(trained.discovery.flags["domains"]))]
+        logits, *vectors = (self.feed.predict(load_model(stage.folder / WEIGHTS_FILE)) for stage in stages)
+        return Embeddings(unit_length(np.stack(vectors, axis=1)), softmax(logits, axis=1))
 
     def score(self, embeddings: Embeddings) -> RankingScores:
         queries, gallery = (embeddings[rows] for rows in self.rows)
@@ -70,17 +82,12 @@ class Test:
         return score_ranking(lambda rows: left[rows] @ right.T, self.queries, self.gallery)
 
 
-def embed(trained: Run, features: np.ndarray) -> Embeddings:
-    stages = [trained.discovery, *map(trained.expert, range(trained.discovery.flags["domains"]))]
-    logits, *vectors = (np.asarray(load_model(stage.folder / WEIGHTS_FILE)(features)) for stage in stages)
-    return Embeddings(unit_length(np.stack(vectors, axis=1)), softmax(logits, axis=1))
-
-
 def alone(vectors: np.ndarray) -> Embeddings:
     return Embeddings(unit_length(np.asarray(vectors))[:, None], np.ones((len(vectors), 1)))
 
 
-def train_control(recipe: Recipe, pool: Pool, name: str, steps_factor: int = 1, **discovery: object) -> Run:
+def train_control(recipe: Recipe, pool: Pool, name: str) -> Run:
+    steps_factor, discovery = recipe.discovery.domains if name == "longer" else 1, CONTROLS[name][1]
     workdir, experts = Run(recipe.job.workdir).folder, recipe.experts
     control = dataclasses.replace(
         recipe,
@@ -110,25 +117,19 @@ def describe_domains(domains: np.ndarray, crops: Crops) -> str:
 
 
 def main(recipe: Recipe, options: Options) -> None:
-    own, pool = Run(recipe.job.workdir), load_pool(recipe.data, starting_card(recipe))
-    control = functools.partial(train_control, recipe, pool)
-    runs = {
-        "Baseline, trained as much longer": control("longer", recipe.discovery.domains, domains=1),
-        "Experts on random domains": control("random", discovery_start="random"),
-        "Autoencoder start": control("autoencoder", discovery_start="autoencoder"),
-        **{f"k = {count}": control(f"k{count}", domains=count) for count in (2, 4, 16)},
-    }
-    head = split_baseline(load_model(own.baseline.folder / WEIGHTS_FILE), -1)[1]
+    own, (recipe, pool) = Run(recipe.job.workdir), start("discover", recipe)
+    runs = {CONTROLS[name][0]: train_control(recipe, pool, name) for name in options.controls}
+    trunk, branch = split_baseline(load_model(own.baseline.folder / WEIGHTS_FILE), recipe.discovery.split)
     print(describe_domains(own.discovery.arrays("domains")["domain"], pool.training))
     for name in options.tests:
-        test = Test(name, recipe)
-        chosen = embed(own, test.features)
+        test = Test(name, recipe, trunk, heads_only=len(stages_of(branch)) == 1)
+        chosen = test.embed(own)
         variants = {
-            "Baseline": alone(head(test.features)),
+            "Baseline": alone(test.feed.predict(branch)),
             f"Selector's choice, k = {recipe.discovery.domains}": chosen,
             "One expert, the largest domain's": alone(chosen.embeddings[:, np.argmax(own.discovery.results["sizes"])]),
             "All experts averaged": alone(chosen.side_by_side()),
-            **{label: embed(trained, test.features) for label, trained in runs.items()},
+            **{label: test.embed(trained) for label, trained in runs.items()},
         }
         scores = {label: test.score(embeddings) for label, embeddings in variants.items()}
         scores["Soft selection"] = test.score_softly(chosen)

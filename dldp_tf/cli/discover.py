@@ -1,4 +1,9 @@
-"""Finds prototype domains with a run's baseline, and trains the selector that picks among them."""
+"""Finds prototype domains with a run's baseline, and trains the selector that picks among them.
+
+    dldp discover --flagfile=default.cfg --datasets=people.csv --workdir=runs/mine
+
+All training stages take the same flags, so that one recipe serves them all.
+"""
 
 import sys
 

@@ -1,4 +1,9 @@
-"""Runs prepare, train_baseline, discover, train_experts and export, skipping what is finished."""
+"""Runs prepare, train_baseline, discover, train_experts and export, skipping what is finished.
+
+    dldp pipeline --flagfile=finetune.cfg --datasets=people.csv --workdir=runs/mine
+
+All training stages take the same flags, so that one recipe serves them all.
+"""
 
 import sys
 

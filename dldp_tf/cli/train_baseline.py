@@ -1,4 +1,9 @@
-"""Trains one network on all people of the pooled data sets."""
+"""Trains one network on all people of the pooled data sets.
+
+    dldp train_baseline --flagfile=default.cfg --datasets=people.csv --workdir=runs/mine
+
+All training stages take the same flags, so that one recipe serves them all.
+"""
 
 import sys
 

@@ -1,4 +1,9 @@
-"""Fine-tunes one expert for each of a run's domains."""
+"""Fine-tunes one expert for each of a run's domains.
+
+    dldp train_experts --flagfile=default.cfg --datasets=people.csv --workdir=runs/mine
+
+All training stages take the same flags, so that one recipe serves them all.
+"""
 
 import sys
 

@@ -9,6 +9,7 @@ from dldp_tf.data.cards import Card, card_names, named_card
 from dldp_tf.data.dataset import SPLITS, Dataset
 from dldp_tf.data.sources import MissingDatasetError, from_card
 from dldp_tf.errors import InputError
+from dldp_tf.metrics.ranking import Judge
 
 _SINGULAR = {"people": "person", **{f"{noun}s": noun for noun in ("picture", "camera", "tracklet", "distractor")}}
 
@@ -61,6 +62,21 @@ def count_differences(dataset: Dataset) -> list[str]:
         for name, expected in dataset.card.expected.items()
         if found.get(name) != expected
     ]
+
+
+def unmatched_queries(dataset: Dataset) -> str:
+    """A line about the queries that a test would leave out; empty if there are none."""
+    queries = dataset.split("query")
+    judge = Judge(queries, dataset.split("gallery"))
+    unmatched = sum(not len(judge.right_and_junk(query)[0]) for query in queries)
+    if not unmatched:
+        return ""
+    rule = "A match is a gallery picture with the query's person label, from another camera."
+    if unmatched < len(queries):
+        return (
+            f"{dataset.name}: {unmatched:,} of {len(queries):,} queries have no match, and will not be scored. {rule}"
+        )
+    return f"{dataset.name}: no query has a match, so no model can be evaluated on it. {rule}"
 
 
 def describe(dataset: Dataset) -> str:

@@ -59,6 +59,16 @@ def imitation(batch: Predictions) -> Tensor:
     return 1 - ops.mean(ops.sum(ops.normalize(batch.embeddings) * batch.taught, axis=1))
 
 
+def similarity_imitation(batch: Predictions, temperature: float = 0.1) -> Tensor:
+    """How far each picture's softmax over the others in the batch is from the teacher's, as a KL divergence."""
+    itself = 1e4 * ops.eye(ops.shape(batch.taught)[0])
+    ours, theirs = (
+        ops.log_softmax(ops.matmul(unit, ops.transpose(unit)) / temperature - itself)
+        for unit in (ops.normalize(batch.embeddings), batch.taught)
+    )
+    return ops.mean(ops.sum(ops.exp(theirs) * (theirs - ours), axis=1))
+
+
 def find_losses(names: Sequence[str]) -> dict[str, Loss]:
     """Built-in losses by name, and researchers' own as `file.py:function`."""
     for name in names or [""]:

@@ -1,4 +1,7 @@
-"""Two of Keras's layers, with the same results and weights, that train faster on a CPU."""
+"""Two of Keras's layers, with the same results and weights, that train faster on a CPU.
+
+They exist only while a model trains: a stored graph names Keras's own.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +15,7 @@ from keras import layers
 class FusedBatchNorm(layers.BatchNormalization):
     """Normalises a float32 map in one kernel, where Keras makes a dozen passes over it."""
 
-    def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+    def call(self, inputs: tf.Tensor, training: bool | None = None, mask: None = None) -> tf.Tensor:
         plain_map = len(inputs.shape) == 4 and inputs.dtype == tf.float32
         if not (training and self.trainable and plain_map) or self.synchronized:
             return super().call(inputs, training)
@@ -53,3 +56,30 @@ class Depthwise5x5(layers.DepthwiseConv2D):
             return whole[top // 2 :, left // 2 :]  # The corners overlap by one row and one column.
 
         return tf.concat([tf.concat([corner(top, left) for left in (0, 2)], axis=1) for top in (0, 2)], axis=0)
+
+
+# Each with Keras's layer, and the options of that layer that it is written for.
+_STANDS_IN_FOR: dict[type, tuple[str, dict[str, Any]]] = {
+    FusedBatchNorm: ("BatchNormalization", {"axis": -1, "center": True, "scale": True, "renorm": False}),
+    Depthwise5x5: ("DepthwiseConv2D", {"kernel_size": [5, 5], "depth_multiplier": 1, "dilation_rate": [1, 1]}),
+}
+
+
+def as_plain(layer: dict[str, Any]) -> dict[str, Any]:
+    """A serialised layer, with Keras's class in place of a quick one."""
+    for quick, (plain, _) in _STANDS_IN_FOR.items():
+        if layer.get("class_name") == quick.__name__:
+            return layer | {"module": "keras.layers", "class_name": plain, "registered_name": None}
+    return layer
+
+
+def as_quick(layer: dict[str, Any]) -> dict[str, Any]:
+    """The other way round, where that computes the same."""
+    for quick, (plain, needed) in _STANDS_IN_FOR.items():
+        if layer.get("class_name") == plain:
+            options = layer["config"]
+            uneven = options.get("padding") == "same" and options["strides"] != [1, 1]
+            if not uneven and all(options.get(name, value) == value for name, value in needed.items()):
+                name = keras.saving.get_registered_name(quick)
+                return layer | {"module": __name__, "class_name": quick.__name__, "registered_name": name}
+    return layer

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,17 @@ import safetensors.numpy
 
 import dldp_tf.models.dinov2  # noqa: F401 - registers the layers that stored graphs name
 from dldp_tf.errors import InputError
+from dldp_tf.models.quick_layers import as_plain, as_quick
 from dldp_tf.storage import atomic, check_version
 
 FORMAT_VERSION = 1
 
 
 def rebuild(model: keras.Model, *, name: str | None = None, policy: str = "float32", synchronized: bool = False) -> Any:
-    """An independent, trainable copy that computes under a dtype policy, with batch norm across replicas or not."""
+    """An independent copy that trains quickly, under a dtype policy, with batch norm across replicas or not."""
     graph = keras.saving.serialize_keras_object(model)
     graph["config"]["name"] = name or model.name
-    copy = _build(graph, policy, synchronized)
+    copy = _build(graph, policy, synchronized, as_quick)
     copy.set_weights(model.get_weights())
     return copy
 
@@ -32,7 +34,8 @@ def save_model(model: keras.Model, path: Path, *, compact: bool = False) -> None
         str(index): np.asarray(array, np.float16 if compact and array.ndim > 1 else None, order="C")
         for index, array in enumerate(model.get_weights())
     }
-    header = {"format_version": str(FORMAT_VERSION), "graph": json.dumps(keras.saving.serialize_keras_object(model))}
+    graph = json.loads(json.dumps(keras.saving.serialize_keras_object(model)), object_hook=as_plain)
+    header = {"format_version": str(FORMAT_VERSION), "graph": json.dumps(graph)}
     with atomic(path) as draft:
         draft.write_bytes(safetensors.numpy.save(arrays, header))
 
@@ -43,7 +46,7 @@ def load_model(path: Path) -> Any:
         with safetensors.safe_open(path, "numpy") as stored:
             header = stored.metadata()
             check_version(path, int(header["format_version"]), FORMAT_VERSION)
-            model = _build(json.loads(header["graph"]), "float32", synchronized=False)
+            model = _build(json.loads(header["graph"]), "float32", False, as_plain)
             model.set_weights([stored.get_tensor(str(index)) for index in range(len(model.weights))])
     except InputError:
         raise
@@ -59,11 +62,11 @@ def fingerprint(model: keras.Model) -> str:
     return digest.hexdigest()[:16]
 
 
-def _build(graph: dict[str, Any], policy: str, synchronized: bool) -> Any:
+def _build(graph: dict[str, Any], policy: str, synchronized: bool, swap: Callable[[dict], dict]) -> Any:
     def adjust(config: dict[str, Any]) -> dict[str, Any]:
         if config.get("class_name") == "DTypePolicy":
             return {"module": "keras", "class_name": "DTypePolicy", "config": {"name": policy}}
         overrides = {"trainable": True, "synchronized": synchronized}
-        return config | {key: value for key, value in overrides.items() if key in config}
+        return swap(config) | {key: value for key, value in overrides.items() if key in config}
 
     return keras.saving.deserialize_keras_object(json.loads(json.dumps(graph), object_hook=adjust), safe_mode=True)

@@ -8,12 +8,18 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from dldp_tf.runtime.embeddings import unit_length
+from dldp_tf.training.records import blocks_of
+
+_MOST_FITTED = 100_000  # pictures; the rest join the nearest centre
 
 
 def cluster(embeddings: np.ndarray, domains: int, runs: int, seed: int) -> np.ndarray:
     """The best of `runs` k-means runs, by cosine. Clusters stay empty if there are too few distinct pictures."""
+    fitted = np.sort(np.random.default_rng(seed).permutation(len(embeddings))[:_MOST_FITTED])
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return KMeans(domains, n_init=runs, random_state=seed).fit_predict(unit_length(embeddings)).astype(np.int64)
+        kmeans = KMeans(domains, n_init=runs, random_state=seed).fit(unit_length(embeddings[fitted]))
+    labels = [kmeans.predict(unit_length(embeddings[block])) for block in blocks_of(len(embeddings))]
+    return np.concatenate(labels).astype(np.int64)
 
 
 def match_clusters(labels: np.ndarray, previous: np.ndarray, domains: int) -> np.ndarray:

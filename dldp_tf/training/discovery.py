@@ -16,7 +16,7 @@ from dldp_tf.models.weights import fingerprint, rebuild, save_model
 from dldp_tf.training.autoencoder import train_autoencoder
 from dldp_tf.training.baseline import finished_baseline, split_for_experts
 from dldp_tf.training.batches import Feed
-from dldp_tf.training.classification import centre_weights, classification_losses, new_classifier
+from dldp_tf.training.classification import centre_weights, classification_losses, classify, new_classifier
 from dldp_tf.training.clustering import cluster, match_clusters
 from dldp_tf.training.devices import find_strategy, training_copy
 from dldp_tf.training.domain_summaries import write_domain_summaries
@@ -63,7 +63,7 @@ def _discover(stage: Stage, recipe: Recipe, pool: Pool) -> None:
     if settings.discovery_start == "random":
         domains = stage.arrays("clusters_0")["labels"]
     else:  # An expert must know the pictures that the selector will send to it.
-        domains = np.argmax(classifier(embeddings), axis=1)
+        domains = classify(classifier, embeddings)
     save_model(selector, stage.folder / WEIGHTS_FILE)
     stage.arrays("domains", lambda: {"domain": domains})
     write_domain_summaries(stage.logs, pool, domains, settings.domains, embeddings)

@@ -1,5 +1,6 @@
 """Shows the discovered domains in TensorBoard."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +41,7 @@ def write_domain_summaries(logs: Path, pool: Pool, domains: np.ndarray, count: i
     projector.visualize_embeddings(str(logs), config)
 
 
-def picture_grid(encoded: np.ndarray, rows: int, columns: int) -> np.ndarray:
+def picture_grid(encoded: Iterable[bytes], rows: int, columns: int) -> np.ndarray:
     """The first pictures, row by row, on white."""
     cells = np.full((rows * columns, *_THUMBNAIL, 3), 255, np.uint8)
     for cell, picture in zip(cells, encoded, strict=False):

@@ -12,7 +12,7 @@ from dldp_tf.models.losses import find_losses, softmax
 from dldp_tf.models.weights import fingerprint, rebuild, save_model
 from dldp_tf.training.baseline import finished_baseline, split_for_experts
 from dldp_tf.training.batches import Feed
-from dldp_tf.training.classification import centre_weights, classification_losses, new_classifier
+from dldp_tf.training.classification import centre_weights, classification_losses, classify, new_classifier
 from dldp_tf.training.devices import find_strategy, training_copy
 from dldp_tf.training.loop import Task, constant_schedule, fit
 from dldp_tf.training.pool import Pool
@@ -88,8 +88,7 @@ def _fine_tune(
     task = Task(f"expert {domain}", parts, losses, feed.batches(seed, rows), settings.expert_steps, schedule)
     fit(task, stage.folder / "checkpoint.npz", stage.logs, learning, recipe.job)
 
-    blocks = np.array_split(feed.predict(expert, rows), 1 + len(rows) // 4096)
-    hard_rows = rows[np.concatenate([np.argmax(classifier(block), axis=1) for block in blocks]) != labels[rows]]
+    hard_rows = rows[classify(classifier, feed.predict(expert, rows)) != labels[rows]]
     if len(hard_rows):
         # These pictures are few and unusual, so they must not set batch norm's statistics.
         losses = classification_losses(feed, expert, classifier, labels, {"softmax": softmax}, batch_statistics=False)

@@ -25,7 +25,9 @@ def export_run(run: Run, output: Path | None = None, version: int = 1) -> Iterat
     destinations = {output: list(models.values())[-1]} if output else {run.folder / n: s for n, s in models.items()}
     for folder, stages in destinations.items():
         card = _export(stages, folder, version)
-        yield f"{folder}: {card.experts} expert(s), {describe_scores(card.scores['held_out'])}"
+        scores = describe_scores(card.scores["held_out"], card.scores.get("starting_model"))
+        warning = "" if card.threshold else ". It has no threshold, because too few people or pictures were held out"
+        yield f"{folder}: {card.experts} expert(s), {scores}{warning}"
 
 
 def _export(stages: list[Stage], folder: Path, version: int) -> ModelCard:
@@ -45,6 +47,8 @@ def _export(stages: list[Stage], folder: Path, version: int) -> ModelCard:
     def measure(model: Model) -> dict[str, Any]:
         embeddings = model.embed(list(held_out.encoded))
         scores = {"held_out": validation_scores(held_out, embeddings)}
+        if starting := stages[0].results.get("starting_model"):
+            scores["starting_model"] = starting
         return {"scores": scores, "threshold": calibrate(embeddings, labelled_samples(held_out))}
 
     sources = stages[0].results["sources"]

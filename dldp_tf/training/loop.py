@@ -19,7 +19,7 @@ from dldp_tf.training.devices import find_strategy, is_chief
 from dldp_tf.training.settings import JobSettings, LearningSettings
 
 FORMAT_VERSION = 1
-_REPORT_EVERY = 20  # steps
+REPORT_EVERY = 20  # steps
 
 Schedule = Callable[[int], float]
 
@@ -96,7 +96,7 @@ def fit(task: Task, checkpoint: Path, logs: Path, learning: LearningSettings, jo
         drawn.append(np.concatenate([rows for _, rows in results]))
         if not math.isfinite(sum(history[-1].values())):
             raise InputError(f"{task.name}, step {done}: the loss is not finite; try a lower rate in a new workdir.")
-        if done % _REPORT_EVERY == 0 or done == task.steps:
+        if done % REPORT_EVERY == 0 or done == task.steps:
             means = {name: float(np.mean([losses[name] for losses in history])) for name in history[0]}
             pictures = sum(map(len, drawn)) * strategy.num_replicas_in_sync / len(results)
             scalars = {f"loss/{name}": mean for name, mean in means.items()}

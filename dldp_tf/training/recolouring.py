@@ -3,14 +3,13 @@
 A small network learns only the colours that it is shown, and public sets are full of dark clothes.
 """
 
-import io
+from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from dldp_tf.data.pictures import read_picture
-from dldp_tf.progress import progress
 from dldp_tf.training.pool import Crops
+from dldp_tf.training.records import Pictures, Size
 
 # A garment's middle and its half height, as shares of the picture, and the chance that it is dyed.
 _GARMENTS = ((0.35, 0.2, 0.8), (0.68, 0.22, 0.35))
@@ -18,18 +17,17 @@ _HALF_WIDTH = 0.4
 _COLOUR_REACH = 0.25  # Pixels further than this from the garment's typical colour are not part of it.
 
 
-def with_recoloured_copies(crops: Crops, copies: int, size: tuple[int, int], seed: int) -> Crops:
-    """The crops, and then each copy of them. A copy has people and cameras of its own."""
+def with_recoloured_copies(crops: Crops, copies: int, size: Size, seed: int, folder: Path | None = None) -> Crops:
+    """The crops, and then each copy of them, on `folder`'s disk. A copy has people and cameras of its own."""
     if not copies:
         return crops
     copy, rows = np.divmod(np.arange((1 + copies) * len(crops)), len(crops))
     person, camera = (labels[rows] + copy * (labels.max() + 1) for labels in (crops.person, crops.camera))
-    encoded = crops.encoded[rows]
-    for row in progress(range(len(crops), len(rows)), label="recolouring", unit="pictures"):
-        pixels = recolour(read_picture(encoded[row], size), np.random.default_rng([seed, person[row]]))
-        Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=92)
-        encoded[row] = file.getvalue()
-    return Crops(encoded, person, camera, crops.source[rows])
+    originals = Pictures.of(crops.encoded, size, folder)
+    pairs = zip(originals.subset(rows[len(crops) :]), person[len(crops) :], strict=True)
+    dyed = (recolour(read_picture(picture), np.random.default_rng([seed, someone])) for picture, someone in pairs)
+    added = Pictures.of(dyed, size, folder, count=copies * len(crops))
+    return Crops(originals.followed_by(added), person, camera, crops.source[rows])
 
 
 def recolour(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:

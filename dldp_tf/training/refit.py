@@ -10,10 +10,13 @@ import scipy.linalg
 
 from dldp_tf.models.backbones import stages_of
 from dldp_tf.training.pool import Crops
+from dldp_tf.training.records import Vectors, blocks_of
 from dldp_tf.training.settings import BaselineSettings
 
+_MOST_CENTRED = 30_000  # pictures: enough for a mean and a variance
 
-def refit_head(head: keras.Model, features: np.ndarray, crops: Crops, settings: BaselineSettings) -> None:
+
+def refit_head(head: keras.Model, features: np.ndarray | Vectors, crops: Crops, settings: BaselineSettings) -> None:
     """Sets the head's weights from its inputs `features` [N, F]; F is at least the embedding's size."""
     # Differences between cameras count as noise: they must not be what makes a direction worth keeping.
     wanted, nuisance = _scatter_within(features, crops.camera), _scatter_within(features, crops.person)
@@ -21,7 +24,7 @@ def refit_head(head: keras.Model, features: np.ndarray, crops: Crops, settings: 
     nuisance += settings.refit_shrinkage * max(np.trace(nuisance) / size, 1e-6) * np.eye(size)
     nuisance += settings.refit_camera_weight * between_cameras
     directions = scipy.linalg.eigh(wanted, nuisance, subset_by_index=(size - head.output_shape[1], size - 1))[1]
-    set_head(head, directions, features)
+    set_head(head, directions, features[:: 1 + len(features) // _MOST_CENTRED])
 
 
 def set_head(head: keras.Model, directions: np.ndarray, features: np.ndarray) -> None:
@@ -34,9 +37,12 @@ def set_head(head: keras.Model, directions: np.ndarray, features: np.ndarray) ->
     norm.set_weights([np.sqrt(variance + norm.epsilon), mean, variance])  # centres, and leaves the scale alone
 
 
-def _scatter_within(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _scatter_within(features: np.ndarray | Vectors, labels: np.ndarray) -> np.ndarray:
     _, groups, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    means = np.zeros((len(counts), features.shape[1]), np.float32)
-    np.add.at(means, groups, features)
-    residuals = features - (means / counts[:, None].astype(np.float32))[groups]
-    return (residuals.T @ residuals).astype(np.float64) / len(features)
+    means, scatter = np.zeros((len(counts), features.shape[1]), np.float32), np.zeros(2 * features.shape[1:])
+    for block in blocks_of(len(features)):
+        np.add.at(means, groups[block], features[block] / counts[groups[block], None].astype(np.float32))
+    for block in blocks_of(len(features)):
+        residuals = features[block] - means[groups[block]]
+        scatter += residuals.T @ residuals
+    return scatter / len(features)

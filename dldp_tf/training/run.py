@@ -13,15 +13,14 @@ from typing import Any
 import numpy as np
 
 from dldp_tf.errors import InputError
-from dldp_tf.storage import atomic, exclusive, read_json, write_json, write_text
+from dldp_tf.storage import atomic, exclusive, private_folder, read_json, write_json, write_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD_FILE = "stage.json"
 WEIGHTS_FILE = "weights.safetensors"
 _FLAGS_FILE = "flags.cfg"
 _LOG_FILE = "log.txt"
-# What a record that lacks them was made with.
-_UNRECORDED_FLAGS = {"teacher": None, "start_from": None, "refit_shrinkage": 0.3, "refit_camera_weight": 0.0}
+_MODEL_FLAGS = ("teacher", "start_from")  # recorded as the models' ids
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +32,16 @@ class Stage:
     @property
     def logs(self) -> Path:
         return self.folder / "tensorboard"
+
+    @property
+    def kept(self) -> Path:
+        """Copies of what the stage began with."""
+        return self.folder / "kept"
+
+    @property
+    def has_work(self) -> bool:
+        bookkeeping = (RECORD_FILE, _FLAGS_FILE, _LOG_FILE, self.logs.name, self.kept.name)
+        return any(path.name not in bookkeeping for path in self.folder.glob("[!.]*"))
 
     @property
     def finished(self) -> bool:
@@ -54,15 +63,14 @@ class Stage:
 
     def check(self, flags: Mapping[str, Any], inputs: Mapping[str, Any]) -> None:
         """Stops if the folder holds work that was done with other flags or from other inputs."""
-        bookkeeping = (RECORD_FILE, _FLAGS_FILE, _LOG_FILE, self.logs.name)
-        work = [path for path in self.folder.glob("[!.]*") if path.name not in bookkeeping]
-        if not work:
+        if not self.has_work:
             return
         if not (self.folder / RECORD_FILE).exists():
             raise InputError(f"{self.folder} holds files that are not a run's; give another --workdir.")
         record = self._record()
-        before, now = _UNRECORDED_FLAGS | record["flags"] | record["inputs"], _as_stored({**flags, **inputs})
-        changes = [_describe(name, before[name], now[name]) for name in now if before.get(name, now[name]) != now[name]]
+        before, now = record["flags"] | record["inputs"], _as_stored({**flags, **inputs})
+        changed = [name for name in now if name in before and _essence(name, before[name]) != _essence(name, now[name])]
+        changes = [_describe(name, before[name], now[name]) for name in changed]
         if changes:
             raise InputError(
                 f"{self.folder} was made differently: {'; '.join(changes)}. "
@@ -74,6 +82,8 @@ class Stage:
         """Checks, locks and records the stage, and copies the log into it."""
         with exclusive(self.folder):
             self.check(flags, inputs)
+            if not self.has_work and (self.folder / RECORD_FILE).exists():  # The flags may be others now.
+                shutil.rmtree(self.kept, ignore_errors=True)
             if not self.finished:
                 write_json(self.folder / RECORD_FILE, {"flags": flags, "inputs": inputs}, FORMAT_VERSION)
                 write_text(self.folder / _FLAGS_FILE, _flagfile(flags))
@@ -102,7 +112,24 @@ class Stage:
             return dict(stored)
 
     def _record(self) -> dict[str, Any]:
-        return read_json(self.folder / RECORD_FILE, FORMAT_VERSION)
+        path = self.folder / RECORD_FILE
+        record = read_json(path, FORMAT_VERSION)
+        for version in range(json.loads(path.read_bytes())["format_version"], FORMAT_VERSION):
+            record = _MIGRATIONS[version](record)
+        return record
+
+
+def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
+    """Adds the flags that came with version 2, at the values that do what version 1 did."""
+    flags = record["flags"]
+    if "camera_effects" in flags:
+        flags["query_effects"] = 0.0
+    if "teacher" in flags:
+        flags |= {"similarity_imitation": 0.0, "online_teacher": False, "unlabelled": [], "unlabelled_per_batch": None}
+    return record
+
+
+_MIGRATIONS = {1: _from_version_1}
 
 
 class Run:
@@ -112,6 +139,10 @@ class Run:
         self.folder = folder
         self.baseline = Stage(folder / "baseline")
         self.discovery = Stage(folder / "discovery")
+
+    def create(self) -> None:
+        """It will hold pictures of people."""
+        private_folder(self.folder)
 
     def expert(self, domain: int) -> Stage:
         return Stage(self.folder / "experts" / str(domain))
@@ -125,13 +156,23 @@ def _as_stored(values: Mapping[str, Any]) -> dict[str, Any]:
     return json.loads(json.dumps(values, default=os.fspath))
 
 
+def _essence(name: str, value: Any) -> Any:
+    """A set is known by its fingerprint, whatever it is called."""
+    return [entry.rpartition(" ")[2] for entry in value] if name in ("data", "unlabelled") else value
+
+
 def _describe(name: str, before: Any, now: Any) -> str:
-    if name == "data" and (differing := {entry.rpartition(" ")[0] for entry in set(before) ^ set(now)}):
+    if name in ("data", "unlabelled") and (differing := {entry.rpartition(" ")[0] for entry in set(before) ^ set(now)}):
         return f"the pictures or labels of {', '.join(sorted(differing))} differ"
+    if name in _MODEL_FLAGS and before and now:
+        return (
+            f"{name} was the model {before} and is now {now} (if that was a bundled model, install the release that "
+            f"began this run into another folder, and give --{name}=THAT/dldp_tf/bundled/NAME)"
+        )
     return f"{name} was {before} and is now {now}"
 
 
 def _flagfile(flags: Mapping[str, Any]) -> str:
-    given = {name: value for name, value in flags.items() if value is not None}
+    given = {name: value for name, value in flags.items() if value not in (None, (), [])}
     texts = {name: ",".join(map(str, value)) if isinstance(value, tuple) else value for name, value in given.items()}
     return "".join(f"--{name}={text}\n" for name, text in texts.items())

@@ -13,7 +13,12 @@ class DataSettings(Settings):
     datasets: tuple[str, ...] = setting((), help="Cards' names, or paths of cards, tables or folders per person.")
     data_root: Path | None = setting(None, help="The folder that holds the named data sets.")
     tfds_dir: Path | None = setting(None, help="Where built sets are kept. Default: TFDS's own folder.")
-    held_out: float = setting(0.05, minimum=0, maximum=0.9, help="Share of people kept for validation and calibration.")
+    held_out: float | None = setting(
+        None,
+        minimum=0,
+        maximum=0.9,
+        help="Share of people kept for validation and calibration. Default: 0.05, or more of a small set, to reach 20.",
+    )
     seed: int = setting(0, minimum=0, maximum=2**31 - 1, help="Seeds the held-out people, weights and batches.")
 
 
@@ -26,6 +31,12 @@ class BatchSettings(Settings):
     crop_margin: tuple[int, ...] = setting((30, 10), minimum=0, help="Extra height and width before the random crop.")
     camera_effects: float = setting(
         0.0, minimum=0, maximum=2, help="Strength of colour casts, blur, loose boxes and occlusion; 1 is moderate."
+    )
+    query_effects: float = setting(
+        0.0,
+        minimum=0,
+        maximum=1,
+        help="Share of pictures with hidden legs, cut in half, in far too large a box, or grey.",
     )
 
     def __post_init__(self) -> None:
@@ -73,11 +84,25 @@ class TeachingSettings(Settings):
     )
     recoloured: int = setting(0, minimum=0, maximum=20, help="Copies of the pool in other colours, as more people.")
     imitation: float = setting(0.0, minimum=0, help="Weight of a loss that pulls embeddings to the teacher's.")
+    similarity_imitation: float = setting(
+        0.0, minimum=0, help="Weight of a loss that pulls the similarities within a batch to the teacher's."
+    )
+    online_teacher: bool = setting(False, help="Run the teacher in every step, on the student's augmented views.")
+    unlabelled: tuple[Path, ...] = setting((), help="Folders of crops without identities, to distil on.")
+    unlabelled_per_batch: int | None = setting(
+        None, minimum=1, help="How many of those join each batch. Default: a quarter of batch_size."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.teacher is None and (given := [name for name, value in vars(self).items() if value]):
             raise InputError(f"{given[0]} needs a model to learn from; give --teacher.")
+        if (self.online_teacher or self.unlabelled) and not (self.imitation or self.similarity_imitation):
+            raise InputError(
+                "online_teacher and unlabelled serve distillation; give --imitation or --similarity_imitation."
+            )
+        if self.unlabelled_per_batch and not self.unlabelled:
+            raise InputError("unlabelled_per_batch needs crops to draw from; give --unlabelled.")
 
 
 @dataclass(frozen=True)
@@ -116,6 +141,7 @@ class JobSettings(Settings):
         "single", choices=("single", "mirrored", "workers"), help="One device, all local GPUs, or TF_CONFIG's workers."
     )
     only_experts: tuple[int, ...] = setting((), minimum=0, help="Train just these experts, as one of several jobs.")
+    validations: int = setting(4, minimum=0, help="How often the held-out people are scored while the baseline trains.")
     checkpoint_seconds: float = setting(120.0, minimum=0, help="Time between checkpoints.")
 
 
@@ -132,3 +158,8 @@ class Recipe:
     teaching: TeachingSettings
     discovery: DiscoverySettings
     experts: ExpertSettings
+
+    @property
+    def unlabelled_per_batch(self) -> int:
+        usual = max(1, self.batches.batch_size // 4) if self.teaching.unlabelled else 0
+        return self.teaching.unlabelled_per_batch or usual

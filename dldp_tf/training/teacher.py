@@ -1,21 +1,25 @@
-"""Earlier models that guide a baseline: one to start from, and a teacher that finds lookalikes and can be imitated."""
+"""Distillation: what a teacher adds to a baseline's pictures, batches and losses."""
 
 import dataclasses
-from typing import Any
+import functools
+from collections.abc import Iterator
 
 import keras
 import numpy as np
+from keras import layers, ops
 
-from dldp_tf.errors import InputError
-from dldp_tf.models.losses import Loss, imitation
-from dldp_tf.models.network import WEIGHTS_FILE, Network
-from dldp_tf.models.settings import NetworkSettings
-from dldp_tf.runtime.card import ModelCard, find_model
+from dldp_tf.models.losses import Loss, imitation, similarity_imitation
+from dldp_tf.models.network import Network
+from dldp_tf.progress import progress
 from dldp_tf.runtime.embeddings import unit_length
 from dldp_tf.runtime.model import load
-from dldp_tf.training.pool import Crops
+from dldp_tf.training.batches import FeatureFeed, Feed, PictureFeed
+from dldp_tf.training.devices import find_strategy, training_copy
+from dldp_tf.training.earlier_models import input_sizes, whole_folder
+from dldp_tf.training.pool import NOBODY, Crops, Pool
 from dldp_tf.training.recolouring import with_recoloured_copies
-from dldp_tf.training.run import Stage, flags_of
+from dldp_tf.training.records import Pictures, Size, Vectors, blocks_of
+from dldp_tf.training.run import Stage
 from dldp_tf.training.sampling import Lookalikes, class_centres
 from dldp_tf.training.settings import Recipe
 
@@ -25,67 +29,61 @@ class Lessons:
     """What a baseline trains on."""
 
     crops: Crops
-    taught: np.ndarray | None = None  # [N, D]: the mean of the teacher's experts for each crop
+    teacher: Feed | None = None  # its `enter` gives the mean of the teacher's experts for each crop
+    centres: np.ndarray | None = None  # [people, D]: each person's mean direction, to the teacher
     lookalikes: Lookalikes | None = None
     losses: dict[str, Loss] = dataclasses.field(default_factory=dict)  # beside the recipe's own
 
 
-def earlier_models(recipe: Recipe) -> dict[str, ModelCard]:
-    """The cards of the models that the recipe names, by their flag."""
-    names = {"teacher": recipe.teaching.teacher, "start_from": recipe.baseline.start_from}
-    return {flag: ModelCard.read(find_model(name)) for flag, name in names.items() if name is not None}
-
-
-def starting_card(recipe: Recipe) -> ModelCard | None:
-    name = recipe.baseline.start_from
-    return None if name is None else ModelCard.read(find_model(name))
-
-
-def check_earlier_models(recipe: Recipe) -> None:
-    for flag, card in earlier_models(recipe).items():
-        if recipe.network.dimensions != card.dimensions:
-            raise InputError(f"dimensions is {recipe.network.dimensions}; expected {card.dimensions}, as in --{flag}.")
-    given, unset = flags_of(recipe.network), flags_of(NetworkSettings())
-    for name, value in inherited_shape(recipe).items():
-        if given[name] not in (value, unset[name]):
-            raise InputError(f"{name} is {given[name]}, but the network of --start_from has {value}; leave one out.")
-
-
-def inherited_shape(recipe: Recipe) -> dict[str, Any]:
-    """The network flags of the model that training starts from, which hold for the new one too."""
-    start = starting_card(recipe)
-    flags = start.recipe.get("baseline", {}) if start else {}
-    return {name: flags[name] for name in flags_of(recipe.network) if name in flags}
-
-
-def starting_network(name: str) -> keras.Model:
-    folder = find_model(name)
-    if not (folder / WEIGHTS_FILE).exists():
-        raise InputError(f"{folder} has no {WEIGHTS_FILE}; start_from needs the whole model folder.")
-    return Network.load(folder).as_baseline(expert=0)
-
-
-def with_inherited_sources(sources: list[dict[str, Any]], recipe: Recipe) -> list[dict[str, Any]]:
-    """A model must not be tested on people whom the models before it saw."""
-    for card in earlier_models(recipe).values():
-        sources = [*sources, *(source for source in card.sources if source not in sources)]
-    return sources
-
-
-def prepare_lessons(crops: Crops, recipe: Recipe, stage: Stage) -> Lessons:
-    """The teacher's one pass over the crops and their recoloured copies is kept in the stage's folder."""
+def prepare_lessons(pool: Pool, recipe: Recipe, stage: Stage) -> Lessons:
+    """The teacher's one pass over all crops is kept in the stage's folder."""
     teaching = recipe.teaching
     if teaching.teacher is None:
-        return Lessons(crops)
-    card = earlier_models(recipe)["teacher"]
-    crops = with_recoloured_copies(crops, teaching.recoloured, (card.height, card.width), recipe.data.seed)
+        return Lessons(pool.training)
+    size, teacher_size = input_sizes(recipe)
+    crops_at = functools.cache(functools.partial(_with_more_crops, pool, recipe, stage))
 
-    def compute() -> dict[str, np.ndarray]:
-        return {"vectors": unit_length(load(teaching.teacher).embed(list(crops.encoded)).embeddings.mean(axis=1))}
+    def embed() -> Iterator[np.ndarray]:
+        if (stage.folder / "teacher.npz").exists():  # format version 1
+            yield stage.arrays("teacher")["vectors"]
+            return
+        model, pictures = load(teaching.teacher), crops_at(teacher_size).encoded
+        for block in progress(list(blocks_of(len(pictures), 128)), label="teaching", unit="batches"):
+            yield unit_length(model.embed(pictures[block]).embeddings.mean(axis=1))
 
-    taught = stage.arrays("teacher", compute)["vectors"]
-    lookalikes = None
-    if teaching.lookalikes:
-        lookalikes = Lookalikes(class_centres(taught, crops.person, int(crops.person.max()) + 1), teaching.lookalikes)
-    losses = {"imitation": lambda batch: teaching.imitation * imitation(batch)} if teaching.imitation else {}
-    return Lessons(crops, taught, lookalikes, losses)
+    crops, taught = crops_at(size), Vectors.kept(stage.folder / "teacher.tfrecord", embed)
+    centres = class_centres(taught, crops.person, int(crops.person.max()) + 1)
+    weights = {imitation: teaching.imitation, similarity_imitation: teaching.similarity_imitation}
+    losses = {loss.__name__: _weighted(loss, weight) for loss, weight in weights.items() if weight}
+    feed: Feed = FeatureFeed(crops, recipe.batches, taught)
+    if teaching.online_teacher:
+        feed = _online_feed(crops_at(teacher_size), recipe)
+    return Lessons(
+        crops, feed, centres, Lookalikes(centres, teaching.lookalikes) if teaching.lookalikes else None, losses
+    )
+
+
+def _with_more_crops(pool: Pool, recipe: Recipe, stage: Stage, size: Size) -> Crops:
+    """The training crops, their recoloured copies, and the unlabelled ones as one more source."""
+    crops = dataclasses.replace(pool.training, encoded=pool.training_at[size])
+    crops = with_recoloured_copies(crops, recipe.teaching.recoloured, size, recipe.data.seed, stage.folder)
+    more = pool.unlabelled.pictures[size]
+    added = zip((crops.person, crops.camera, crops.source), (NOBODY, 0, len(pool.sources)), strict=True)
+    labels = (np.append(known, np.full(len(more), value)) for known, value in added)
+    return Crops(Pictures.of(crops.encoded, size).followed_by(more), *labels)
+
+
+def _online_feed(crops: Crops, recipe: Recipe) -> PictureFeed:
+    """The student's draws, at the teacher's size. Query effects are left out, or it would teach its own failures."""
+    (height, width), size = input_sizes(recipe)
+    margins = zip(recipe.batches.crop_margin, (size[0] / height, size[1] / width), strict=True)
+    margin = tuple(round(pixels * scale) for pixels, scale in margins)
+    whole = Network.load(whole_folder(recipe.teaching.teacher, "online_teacher")).assemble()
+    mean = keras.Model(whole.input, layers.UnitNormalization()(ops.mean(whole.output["embeddings"], axis=1)))
+    teacher = training_copy(mean, recipe.learning.precision, find_strategy(recipe.job.strategy))
+    teacher.trainable = False
+    return PictureFeed(crops, dataclasses.replace(recipe.batches, crop_margin=margin, query_effects=0), size, teacher)
+
+
+def _weighted(loss: Loss, weight: float) -> Loss:
+    return lambda batch: weight * loss(batch)

@@ -32,8 +32,16 @@ def validation_scores(crops: Crops, embeddings: Embeddings | np.ndarray) -> dict
     if not any(len(judge.right_and_junk(sample)[0]) for sample in samples):
         return {}
     summary = score_ranking(lambda rows: similarity(embeddings[rows], embeddings), samples, samples).summary()
-    return {name: round(summary[name], 2) for name in ("map", "rank1")}
+    return {name: round(summary[name], 2) for name in ("map", "rank1")} | {"people": len(np.unique(crops.person))}
 
 
-def describe_scores(scores: Mapping[str, float]) -> str:
-    return f"{scores['map']:.1f} mAP, {scores['rank1']:.1f} rank-1 on held-out people" if scores else "not validated"
+def describe_scores(scores: Mapping[str, float], starting: Mapping[str, float] | None = None) -> str:
+    """With those of the model that training started from, if there was one."""
+    if not scores:
+        return "not validated"
+    people = f"{scores['people']} " if "people" in scores else ""
+    line = f"{scores['map']:.1f} mAP, {scores['rank1']:.1f} rank-1 on {people}held-out people"
+    if starting:
+        line += f"; the starting model has {starting['map']:.1f} and {starting['rank1']:.1f}"
+        line += ", so training has not improved on it" if scores["map"] <= starting["map"] else ""
+    return line

@@ -1,12 +1,16 @@
+import json
+
 import keras
 import numpy as np
 import pytest
+import safetensors
 
 from dldp_tf import InputError
 from dldp_tf.models.backbones import build_baseline
 from dldp_tf.models.network import Network
+from dldp_tf.models.quick_layers import Depthwise5x5, FusedBatchNorm
 from dldp_tf.models.settings import NetworkSettings
-from dldp_tf.models.weights import load_model, save_model
+from dldp_tf.models.weights import load_model, rebuild, save_model
 
 PIXELS = np.random.default_rng(0).uniform(0, 255, (3, 32, 16, 3))
 
@@ -36,3 +40,17 @@ def test_a_truncated_file_is_named(network, tmp_path):
     file.write_bytes(file.read_bytes()[:-100])
     with pytest.raises(InputError, match=file.name):
         Network.load(tmp_path)
+
+
+def test_layers_are_quick_in_training_and_plain_on_disk(tmp_path):
+    unsuited = [keras.layers.DepthwiseConv2D(5, 2, "same"), keras.layers.BatchNormalization(scale=False)]
+    model = keras.Sequential([keras.Input((32, 16, 3)), Depthwise5x5(5), FusedBatchNorm(), *unsuited])
+    save_model(model, tmp_path / "weights")
+    with safetensors.safe_open(tmp_path / "weights", "numpy") as stored:
+        graph = stored.metadata()["graph"]
+    assert "dldp_tf" not in graph
+    assert keras.saving.deserialize_keras_object(json.loads(graph)).count_params() == model.count_params()
+    loaded = load_model(tmp_path / "weights")
+    assert [type(layer) for layer in loaded.layers] == 2 * [type(layer) for layer in unsuited]
+    assert [type(layer) for layer in rebuild(loaded).layers] == [type(layer) for layer in model.layers]
+    np.testing.assert_allclose(rebuild(loaded)(PIXELS), model(PIXELS), atol=1e-4)

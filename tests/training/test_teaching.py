@@ -13,7 +13,7 @@ from dldp_tf.training.recolouring import recolour, with_recoloured_copies
 from dldp_tf.training.run import WEIGHTS_FILE, Run
 from dldp_tf.training.sampling import Lookalikes, Sampler
 from dldp_tf.training.settings import BatchSettings
-from tests.training.test_batches import made_up_crops
+from tests.training.test_batches import draw, made_up_crops
 
 
 def agreement(run, teacher_run, folder):
@@ -76,23 +76,11 @@ def test_a_teacher_that_does_not_fit_is_refused_before_training(tiny_run, tiny_f
     assert not (tmp_path / "run").exists()
 
 
-def test_a_record_without_teaching_flags_had_no_teacher(tiny_run, tiny_flags, dldp, tmp_path):
-    file = shutil.copytree(tiny_run, tmp_path / "run") / "baseline/stage.json"
-    record = json.loads(file.read_text())
-    for name in ("teacher", "start_from", "lookalikes", "recoloured", "imitation"):
-        del record["flags"][name]
-    file.write_text(json.dumps(record))
-    assert dldp("pipeline", **tiny_flags, workdir=tmp_path / "run").status == 0
-    assert (
-        "teacher was None" in dldp("pipeline", **tiny_flags, workdir=tmp_path / "run", teacher=tiny_run / "model").err
-    )
-
-
 def test_lookalikes_share_a_batch():
     crops, family = made_up_crops([40]), np.arange(40) % 10
     settings = BatchSettings(batch_size=8, pictures_per_person=2, people_per_camera=4)
     sampler = Sampler(crops, settings, 0, lookalikes=Lookalikes(np.eye(10)[family], 4))
-    families = [set(family[crops.person[sampler.rows(step)]]) for step in range(30)]
+    families = [set(family[crops.person[rows]]) for rows in draw(sampler, 30)]
     assert {len(drawn) for drawn in families} == {1}
     assert len(set.union(*families)) > 5
 
@@ -100,7 +88,7 @@ def test_lookalikes_share_a_batch():
 def test_a_recoloured_copy_is_a_new_person_who_looks_the_same_throughout():
     crops = made_up_crops([6])  # All pictures are equal, so they differ by their colours alone.
     more = with_recoloured_copies(crops, 2, (24, 12), seed=0)
-    assert list(more.encoded[:24]) == list(crops.encoded)
+    assert np.array_equal(*([read_picture(picture) for picture in own.encoded[:24]] for own in (more, crops)))
     assert list(more.person) == list(np.arange(72) // 4)
     assert len(set(more.camera)) == 6
     assert all(len(set(more.encoded[more.person == person])) == 1 for person in range(18))
