@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +16,8 @@ from dldp_tf.data.rendered.scenes import render_scenes, render_video
 from dldp_tf.runtime.card import LITERT_FILE
 
 __all__ = ["crops", "other_model", "own_crops", "scenes", "video"]
+
+RELEASED = Path(__file__).parent / "released" / "version_1"
 
 
 @pytest.fixture(scope="session")
@@ -58,6 +61,32 @@ def threshold_at(model, cosine):
 
 def pictures_in(folder):
     return sorted(folder.rglob("*.jpg"))
+
+
+def stored_bytes(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and "models" not in path.parts}
+
+
+def traces_in(folder, traces):
+    """Those of the byte strings that are anywhere in an index's files."""
+    everything = b"".join(stored_bytes(folder).values())
+    return [trace for trace in traces if trace in everything]
+
+
+def appearances_in(index):
+    return index.contents()[0]
+
+
+def interrupted_after(calls, function):
+    """`function`, but stopping the program at the call after `calls`."""
+    count = iter(range(calls))
+
+    def wrapper(*arguments, **options):
+        if next(count, None) is None:
+            raise KeyboardInterrupt
+        return function(*arguments, **options)
+
+    return wrapper
 
 
 def start_python(*arguments, **options):

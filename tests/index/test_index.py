@@ -16,7 +16,7 @@ from dldp_tf.index import writer
 from dldp_tf.index.database import Database
 from dldp_tf.index.segments import SegmentFiles
 from dldp_tf.tracking import appearances
-from tests.galleries import model_like, pictures_in, threshold_at
+from tests.galleries import interrupted_after, model_like, pictures_in, stored_bytes, threshold_at
 
 
 @pytest.fixture
@@ -24,25 +24,9 @@ def index(model, tmp_path):
     return Index(tmp_path / "index", model)
 
 
-def stored_bytes(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and "models" not in path.parts}
-
-
 def rows(index):
     found, embeddings = index.contents()
     return [dataclasses.replace(seen, key=None) for seen in found], embeddings.embeddings.tolist()
-
-
-def interrupted_after(calls, function):
-    """`function`, but stopping the program at the call after `calls`."""
-    count = iter(range(calls))
-
-    def wrapper(*arguments, **options):
-        if next(count, None) is None:
-            raise KeyboardInterrupt
-        return function(*arguments, **options)
-
-    return wrapper
 
 
 def test_an_index_filled_bit_by_bit_answers_as_the_files_do(dldp, index, crops, scenes, video):

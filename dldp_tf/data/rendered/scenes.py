@@ -69,12 +69,19 @@ def render_video(
     pan: int = 0,
 ) -> Rendering:
     """Writes `street_frames` as H.264, and their boxes as MOT text beside it."""
+    street = street_frames(people=people, frames=frames, seed=seed, size=size, camera=camera, pan=pan)
+    return write_video(path, street, rate, size)
+
+
+def write_video(
+    path: Path, street: Iterator[tuple[Image.Image, dict[int, Box]]], rate: int, size: tuple[int, int]
+) -> Rendering:
     path.parent.mkdir(parents=True, exist_ok=True)
     truth = []
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", Fraction(rate), {"preset": "veryfast", "crf": "20", "g": "20"})
         stream.width, stream.height = size
-        for scene, boxes in street_frames(people=people, frames=frames, seed=seed, size=size, camera=camera, pan=pan):
+        for scene, boxes in street:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.asarray(scene), "rgb24")))
             truth.append(boxes)
         container.mux(stream.encode())
