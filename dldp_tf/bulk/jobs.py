@@ -74,9 +74,9 @@ def _read_on_cluster(
     shards = []
     for kind in KINDS:
         stamped = [
-            (dataclasses.replace(source, settings=reader.settings_of(source)), found)
+            (dataclasses.replace(source, settings=reader.settings_of(source)), changed)
             for source in sources
-            if source.kind == kind and (found := reader.attempt(stamp, source))
+            if source.kind == kind and (changed := reader.attempt(stamp, source))
         ]
         size = sizes.get(kind, settings.shard_size)
         for some in (stamped[start : start + size] for start in range(0, len(stamped), size)):

@@ -232,8 +232,7 @@ class Reader:
             _log.info("Going on with %s from where it stopped.", printable(source.path))
         settings, detector = settings_from(VideoSettings, source.settings), self._detectors[source]
         boxes = detector.for_video(video) if isinstance(detector, BoxFile) else None
-        facts: dict[str, Any] = {"duration": video.duration, "frame_rate": settings.frame_rate, "cut_short": None}
-        source = dataclasses.replace(self._fingerprinted(source), **facts)
+        source = dataclasses.replace(self._fingerprinted(source), duration=video.duration, cut_short=None)
         stretches = appearance_batches(
             video, boxes or detector, self.model, settings, resume=resume, handover=handover, pause=pause
         )
@@ -261,7 +260,7 @@ def open_source(source: Source) -> "Video":
     """A video as it was read, so that its frames, times and boxes are those of its appearances."""
     from dldp_tf.video.decoding import open_video
 
-    return open_video(source.path, settings_from(VideoSettings, {"frame_rate": source.frame_rate, **source.settings}))
+    return open_video(source.path, settings_from(VideoSettings, source.settings))
 
 
 def looks_like_scene(width: int, height: int) -> bool:

@@ -33,7 +33,6 @@ class Source:
     stamp: str = ""  # size and change times: cheap to take, and enough to tell that nothing changed
     digest: bytes = b""  # of the content, to tell a changed file from a touched one
     duration: float | None = None  # of a video, in seconds
-    frame_rate: float | None = None  # if the user overruled a video's own
     settings: Mapping[str, Any] = field(default_factory=dict, hash=False)  # how it is read, by flag name
     cut_short: str | None = None  # why a video could not be read to its end
     table: Path | None = None  # that lists it

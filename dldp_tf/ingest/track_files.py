@@ -55,16 +55,16 @@ def track_videos(
         raise InputError(f"{place} holds no video; track follows people through a video or a folder of frames.")
     reader.coverage.passed_over += [source.path for source in sources if source.kind != "video"]
     refuse_idle_flags(given, videos, reader)
-    outputs = [expanded(str(output), source.path) for source in videos]
+    outputs = [Path(expanded(str(output), source.path)) for source in videos]
     boxes = [detection_for(dataclasses.replace(s, settings=reader.settings_of(s))).detector for s in videos]
     table = crops and crops / TABLE_FILE
-    check_distinct(*map(Path, outputs), table)
+    check_distinct(*outputs, table)
     for file in outputs:
-        check_output(Path(file), TRACKS, [place, *boxes])
+        check_output(file, TRACKS, [place, *boxes])
     if table:
         check_output(table, TRACKLET_TABLE, [place, *boxes])
     reader.check(videos)
-    for source, file in zip(videos, map(Path, outputs), strict=True):
+    for source, file in zip(videos, outputs, strict=True):
         try:
             yield file, _track(source, file, reader, crops, camera)
         except InputError as error:

@@ -1,6 +1,7 @@
 import dataclasses
 import importlib.util
 import os
+import shutil
 import signal
 from types import SimpleNamespace
 
@@ -85,6 +86,19 @@ def test_a_stopped_job_goes_on_and_takes_in_changes(dldp, model, own_crops, tmp_
     assert "14 new, 10 unchanged" in dldp("bulk", **flags).out
     (local := Index(tmp_path / "local", model)).add(own_crops)
     assert_same_index(Index(flags["index"], model), local)
+
+
+def test_tracklets_and_scenes_give_the_local_index(dldp, model, own_crops, tmp_path):
+    rows = [f"{path},gate,{path.parent.name}" for path in pictures_in(own_crops)]
+    (table := tmp_path / "tracks.csv").write_text("\n".join(["path,camera,tracklet", *rows]))
+    (labels := tmp_path / "labels").mkdir()
+    (labels / f"{(scene := pictures_in(own_crops)[0]).stem}.txt").write_text("0 0.5 0.5 0.5 0.5\n")
+    scene = shutil.copy(scene, tmp_path)
+    for flags in ({"input": table}, {"input": scene, "scenes": True, "detector": labels}):
+        assert dldp("index", index=tmp_path / "local", **flags).status == 0
+        assert dldp("bulk", index=tmp_path / "bulk", beam_option=IN_PROCESS, shard_size=64, **flags).status == 0
+    assert len(Index(tmp_path / "bulk", model)) == 7
+    assert_same_index(Index(tmp_path / "bulk", model), Index(tmp_path / "local", model))
 
 
 def test_embeddings_equal_the_local_ones(dldp, model, own_crops, tmp_path):

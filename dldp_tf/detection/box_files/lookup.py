@@ -56,7 +56,7 @@ class FramesBoxes(BoxFile):
 
     def listed(self, frame: int) -> bool:
         """A frame without boxes is empty, unless it lies between the steps of a file that skips frames."""
-        after = np.searchsorted(self._frames, frame, side="right")
+        after = int(np.searchsorted(self._frames, frame, side="right"))
         if self._step == 1 or (after and self._frames[after - 1] == frame):
             return True
         until_next = self._frames[after] - frame if after < len(self._frames) else self._step
