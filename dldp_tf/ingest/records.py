@@ -113,7 +113,7 @@ class Coverage:
     def text(self) -> str:
         """A sentence for each kind of gap; empty if there is none."""
         sentences = [
-            skipped_text(self.skipped),
+            counted("Skipped as unreadable", self.skipped),
             counted("Videos cut short", self.cut_short),
             counted("Passed over as neither picture nor video", self.passed_over),
             counted("Given no clock, as the name does not fit --start", self.no_clock),
@@ -152,19 +152,9 @@ def clock_text(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).astimezone().isoformat(timespec="seconds")
 
 
-def route(matches: list[Match]) -> list[Match]:
-    """The matches that have a clock time and are not judged to be someone else, earliest first."""
-    timed = [match for match in matches if match.appearance.source.start is not None and match.same_person is not False]
-    return sorted(timed, key=lambda match: (match.appearance.source.start or 0) + (match.appearance.first_time or 0))
-
-
 def printable(text: object) -> str:
     """A name that cannot move a terminal's cursor, or fail to print."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
-
-
-def skipped_text(skipped: Collection[Path]) -> str:
-    return counted("Skipped as unreadable", skipped)
 
 
 def counted(label: str, paths: Collection[Path]) -> str:
