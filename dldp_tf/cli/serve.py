@@ -1,20 +1,23 @@
-"""Starts the REST server, which speaks TensorFlow Serving's protocol, and the search page."""
+"""Starts the REST server, which speaks TensorFlow Serving's protocol, and the search page.
+
+dldp serve --index=site
+"""
 
 import contextlib
 import sys
 
-from dldp_tf.cli.command import run
+from dldp_tf.cli.command import GivenFlags, run
 from dldp_tf.cli.options import ModelOption
 from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.errors import require_extra
 from dldp_tf.serving.settings import ServerSettings
 
 
-def main(options: ModelOption, settings: ServerSettings, detection: DetectorSettings) -> None:
+def main(options: ModelOption, settings: ServerSettings, detection: DetectorSettings, given: GivenFlags) -> None:
     require_extra("serve", "fastapi", "httptools", "orjson", "prometheus_client", "uvicorn")
     from dldp_tf.serving.app import Server
 
-    server = Server(options.model, settings, detection)
+    server = Server(options.model, settings, detection if given.among(DetectorSettings) else None)
     print(f"Serving at {server.url}", flush=True)
     with contextlib.suppress(KeyboardInterrupt):
         server.run()

@@ -8,7 +8,7 @@ import logging
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,7 +20,7 @@ from dldp_tf import reports
 from dldp_tf.data.pictures import list_pictures, read_picture
 from dldp_tf.errors import InputError
 from dldp_tf.ingest.reading import Reader
-from dldp_tf.ingest.records import Appearance, Match, clock_text, printable
+from dldp_tf.ingest.records import Appearance, Match, printable
 from dldp_tf.outputs import REPORT, OutputKind, check_output
 from dldp_tf.progress import progress
 from dldp_tf.search.blurring import blurred_still, people_in
@@ -30,7 +30,7 @@ from dldp_tf.settings import Settings, setting
 from dldp_tf.storage import private_folder
 
 if TYPE_CHECKING:
-    from dldp_tf.search.searching import Results
+    from dldp_tf.search.results import Results
 
 TABLE_FILE, REPORT_FILE = "matches.csv", "report.html"
 CASE_TABLE = OutputKind("the table of a case", rb"(\xef\xbb\xbf)?rank,file,file_sha256,path,sha256,")
@@ -99,21 +99,14 @@ def write_case(
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as name:
         draft = Path(name)
         for rank, match in progress(list(zip(ranks, matches, strict=True)), label="clips", unit="matches"):
-            seen = match.appearance
-            stem = draft / "-".join([f"{rank:03}", *re.findall(r"\w+", match.path.stem)])[:60]
-            row = {"rank": rank, **match.as_json(), **span_json(seen), "path": printable(match.path)}
-            try:
-                check_source(seen.source)
-                row["sha256"] = hash_of(match.path)
-                file, still, facts = _write_match(stem, seen, reader, blur)
-                still.thumbnail((_REPORT_SIDE, _REPORT_SIDE))
-                frames[rank] = as_jpeg(still)
-            except (InputError, OSError) as error:
-                _log.warning("No clip of match %d: %s", rank, printable(error))
-                stem.with_suffix(".mp4").unlink(missing_ok=True)
-                file, facts = stem.with_suffix(".jpg"), {"problem": printable(error)}
-                file.write_bytes(as_jpeg(Image.fromarray(read_picture(seen.crop)), 95))
-            rows.append(row | facts | {"file": file.name, "file_sha256": _sha256(file)})
+            legs = _legs(results.gallery, match.appearance)
+            for number, leg in enumerate(legs, 1):
+                place = f"{rank:03}" if len(legs) == 1 else f"{rank:03}_{number:02}"
+                stem = draft / "-".join([place, *re.findall(r"\w+", leg.source.path.stem)])[:60]
+                facts, still = _hand_over(stem, leg, reader, blur, hash_of)
+                rows.append(match.as_json() | leg.as_json() | facts | {"rank": rank})
+                if still and number == 1:
+                    frames[rank] = still
         table = reports.csv_text([_COLUMNS, *([row.get(column) for column in _COLUMNS] for row in rows)])
         (draft / TABLE_FILE).write_bytes(table.encode("utf-8-sig"))  # Excel needs the mark to read UTF-8.
         handed_over = dataclasses.replace(results, matches=matches)
@@ -125,14 +118,35 @@ def write_case(
     return [row["problem"] for row in rows if "problem" in row]
 
 
-def span_json(seen: Appearance) -> dict[str, str]:
-    """When an appearance begins and ends by the clock, if its source has one."""
-    if (start := seen.source.start) is None:
-        return {}
-    return {
-        "first_clock": clock_text(start + (seen.first_time or 0)),
-        "last_clock": clock_text(start + (seen.last_time or 0)),
-    }
+def _legs(gallery: Path, seen: Appearance) -> list[Appearance]:
+    """A track that an index has joined across recorded segments gets a clip and a hash for each."""
+    if seen.key is None:
+        return [seen]
+    from dldp_tf.index.connection import connect  # FAISS is slow to import.
+
+    with connect(gallery) as database:
+        return database.legs(seen)
+
+
+def _hand_over(
+    stem: Path, seen: Appearance, reader: Reader, blur: bool, hash_of: Callable[[Path], str]
+) -> tuple[dict[str, Any], bytes | None]:
+    """Writes one file. Returns what the table says of it, and a JPEG for the report."""
+    facts: dict[str, Any] = {"path": printable(seen.source.path)}
+    try:
+        # A tracklet's digest covers all its pictures, of which an index names only one, and may have no file at all.
+        if seen.source.kind != "tracklet":
+            check_source(seen.source)
+        if seen.source.kind != "tracklet" or seen.source.path.is_file():
+            facts["sha256"] = hash_of(seen.source.path)
+        file, image, more = _write_match(stem, seen, reader, blur)
+        still = as_jpeg(outlined(image, None, _REPORT_SIDE))
+    except (InputError, OSError) as error:
+        _log.warning("Only the crop is handed over: %s", printable(error))
+        stem.with_suffix(".mp4").unlink(missing_ok=True)
+        file, still, more = stem.with_suffix(".jpg"), None, {"problem": printable(error)}
+        file.write_bytes(as_jpeg(Image.fromarray(read_picture(seen.crop)), 95))
+    return facts | more | {"file": file.name, "file_sha256": _sha256(file)}, still
 
 
 def _write_match(stem: Path, seen: Appearance, reader: Reader, blur: bool) -> tuple[Path, Image.Image, dict[str, Any]]:

@@ -5,7 +5,6 @@ import contextlib
 import socket
 from collections.abc import AsyncIterator
 from importlib.metadata import version
-from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
@@ -17,28 +16,32 @@ from starlette.requests import ClientDisconnect
 from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.errors import InputError
 from dldp_tf.index.segments import UnreadableIndexError
+from dldp_tf.ingest.reading import Reader
 from dldp_tf.serving.batching import Batcher
 from dldp_tf.serving.connections import impatient_protocol
 from dldp_tf.serving.deployment import Deployment
+from dldp_tf.serving.footage_routes import footage_routes, scene_detector
 from dldp_tf.serving.guard import Guard, error_reply
 from dldp_tf.serving.metrics import Metrics
+from dldp_tf.serving.page_routes import page_routes
+from dldp_tf.serving.people_routes import people_routes
 from dldp_tf.serving.protocol import protocol_routes
 from dldp_tf.serving.search_routes import search_routes
+from dldp_tf.serving.service import Service
 from dldp_tf.serving.settings import ServerSettings
 
 _POLL_SECONDS = 1.0
-_PAGE_FILES = {
-    "/": ("index.html", "text/html"),
-    "/page.js": ("page.js", "text/javascript"),
-    "/page.css": ("page.css", "text/css"),
-}
 
 
-def create_app(model: str | None, settings: ServerSettings, detection: DetectorSettings) -> FastAPI:
+def create_app(model: str | None, settings: ServerSettings, detection: DetectorSettings | None) -> FastAPI:
+    """A detector that is asked for is loaded at once, so that a slip stops the start; the default one on first use."""
     token = settings.token()
     metrics = Metrics()
     deployment = Deployment(model, settings.index, metrics)
     batcher = Batcher(metrics)
+    service = Service(deployment, batcher, settings, Reader(deployment.current.model, detection or DetectorSettings()))
+    if detection:
+        scene_detector(service.reader)
 
     async def watch() -> None:
         while True:
@@ -64,7 +67,9 @@ def create_app(model: str | None, settings: ServerSettings, detection: DetectorS
     for kind in (InputError, HTTPException, RequestValidationError, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _as_error_reply)
     app.include_router(protocol_routes(deployment, batcher, settings))
-    app.include_router(search_routes(deployment, batcher, settings, detection))
+    for routes in (search_routes, people_routes, footage_routes):
+        app.include_router(routes(service))
+    app.include_router(page_routes())
 
     @app.get("/health", tags=["Operation"])
     async def health() -> dict:
@@ -76,12 +81,6 @@ def create_app(model: str | None, settings: ServerSettings, detection: DetectorS
         """Prometheus metrics."""
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
-    async def page(request: Request) -> Response:
-        name, media_type = _PAGE_FILES[request.scope["route"].path]
-        return Response((Path(__file__).parent / "page" / name).read_bytes(), media_type=media_type)
-
-    for path in _PAGE_FILES:
-        app.get(path, include_in_schema=False)(page)
     return app
 
 
@@ -101,7 +100,7 @@ async def _as_error_reply(_: Request, error: Exception) -> Response:
 class Server:
     """Listens from the moment that it is made, and answers once `run` is called."""
 
-    def __init__(self, model: str | None, settings: ServerSettings, detection: DetectorSettings) -> None:
+    def __init__(self, model: str | None, settings: ServerSettings, detection: DetectorSettings | None = None) -> None:
         app = create_app(model, settings, detection)
         ipv6 = ":" in settings.host
         try:

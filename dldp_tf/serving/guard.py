@@ -11,16 +11,17 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dldp_tf.serving.metrics import Metrics
+from dldp_tf.serving.page_routes import PAGE_FILES
 from dldp_tf.serving.settings import ServerSettings, is_loopback
 
 UPLOAD_SECONDS = 30
-_WITHOUT_TOKEN = {"/", "/page.js", "/page.css", "/health"}  # none of them holds data
-_ALWAYS_ANSWERED = {"/health", "/metrics"}
+_WITHOUT_TOKEN = {*PAGE_FILES, "/health"}  # none of them holds data
+_ALWAYS_ANSWERED = {*PAGE_FILES, "/health", "/metrics"}
 _HEADERS = [
     (
         b"content-security-policy",
         b"default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data: blob:; "
-        b"base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+        b"media-src blob:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
     ),
     (b"cross-origin-resource-policy", b"same-origin"),
     (b"x-content-type-options", b"nosniff"),
@@ -102,7 +103,9 @@ class Guard:
 
 
 def _from_this_site(headers: Headers) -> bool:
-    """A foreign page shows in Origin or, if it has pointed its own name at this machine, in Host."""
+    """A foreign page shows in Origin or Sec-Fetch-Site or, if it has pointed its own name at this machine, in Host."""
+    if headers.get("sec-fetch-site") in ("cross-site", "same-site") and headers.get("sec-fetch-dest") != "document":
+        return False
     host = headers.get("host", "")
     try:
         local = is_loopback(urlsplit(f"//{host}").hostname or "")

@@ -1,44 +1,51 @@
-"""What the search page asks of the server. Other clients may use it too."""
+"""Searching the index, and handing the result over."""
 
 import asyncio
-import functools
+import dataclasses
+import tempfile
 import time
-from typing import Any, Self
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any, Self
 
 from fastapi import APIRouter, Response
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from fastapi.responses import StreamingResponse
+from pydantic import Field, model_validator
 from starlette.exceptions import HTTPException
 
 from dldp_tf import reports
-from dldp_tf.data.pictures import Picture, read_picture
-from dldp_tf.detection.loading import Detector, DetectorSettings, load_detector
+from dldp_tf.data.pictures import read_picture
 from dldp_tf.errors import InputError
 from dldp_tf.index.own_model import OtherModelError
 from dldp_tf.index.segments import UnreadableIndexError
-from dldp_tf.ingest.records import Appearance, Match, printable
-from dldp_tf.search.frames import framed
-from dldp_tf.search.index import Index
+from dldp_tf.ingest.reading import Reader
+from dldp_tf.ingest.records import printable
+from dldp_tf.runtime.embeddings import Embeddings
+from dldp_tf.search.cases import write_case
 from dldp_tf.search.ranking import cut_query
+from dldp_tf.search.results import Results
+from dldp_tf.search.wording import zone_text
 from dldp_tf.serving import uploads
-from dldp_tf.serving.batching import Batcher
-from dldp_tf.serving.deployment import Deployment, Served
+from dldp_tf.serving.deployment import Served
+from dldp_tf.serving.service import Body, Key, Service, card, index_of, stored
 from dldp_tf.serving.settings import ServerSettings
+from dldp_tf.site.threshold import FALSE_ALARM_RATE
 
 _CHANGE_SECONDS = 3  # how long a search waits while the index's folder is being replaced
+_MOST_MATCHES = 1000
 _CSV_COLUMNS = ("score", "same_person", "path", "camera", "clock", "frame", "time", "first_time", "last_time", "track")
+_CSV_BOX = ("x", "y", "width", "height")
+_CSV_LAST_COLUMNS = ("first_clock", "last_clock", "person")
 
 
-class Upload(BaseModel):
-    b64: str = Field(description="The bytes of a picture file, in Base64.")
-
-
-class QueryPicture(BaseModel):
+class QueryPicture(Body):
     """A crop, a scene with a box, or an earlier match."""
 
-    model_config = ConfigDict(extra="forbid")
     b64: str | None = Field(None, description="The bytes of a picture file, in Base64.")
     box: tuple[float, float, float, float] | None = Field(None, description="x, y, width, height in pixels.")
-    match: str | None = Field(None, max_length=64, description="The `id` of a match.")
+    name: str | None = Field(None, max_length=255, description="What errors call it.")
+    match: Key | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -47,120 +54,155 @@ class QueryPicture(BaseModel):
         return self
 
 
-class SearchRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-    query: list[QueryPicture] = Field(min_length=1, description="Pictures of one person.")
-    top_k: int = Field(10, ge=1, le=1000)
-    camera: list[str] = []
+class SearchRequest(Body):
+    query: list[QueryPicture] = Field([], description="Pictures of one person. Each weighs the same.")
+    confirmed: list[Key] = Field([], max_length=_MOST_MATCHES, description="Matches that count as such pictures.")
+    rejected: list[Key] = Field([], max_length=_MOST_MATCHES, description="Matches that are someone else.")
+    top_k: int = Field(10, ge=1, le=_MOST_MATCHES)
+    camera: list[str] = Field([])
     since: str | None = Field(None, description="ISO 8601; without an offset, in the server's time zone.")
     until: str | None = None
     rerank: bool = False
+    false_alarm_rate: float = Field(FALSE_ALARM_RATE, gt=0, lt=1, description="As in `dldp search`.")
+    site: bool = Field(True, description="Use what the index has learned of its site.")
     same_person_only: bool = False
 
+    @model_validator(mode="after")
+    def _names_someone(self) -> Self:
+        if not (self.query or self.confirmed):
+            raise ValueError("expected a picture in query, or a match in confirmed")
+        return self
 
-def search_routes(
-    deployment: Deployment, batcher: Batcher, limits: ServerSettings, detection: DetectorSettings
-) -> APIRouter:
-    router = APIRouter(prefix="/api", tags=["Search"], route_class=uploads.counting_route(limits))
-    detecting = asyncio.Lock()
 
-    @functools.cache
-    def detector() -> Detector:
-        try:
-            return load_detector(detection)
-        except (InputError, OSError) as error:
-            raise HTTPException(503, f"The detector is not available: {error}") from error
+class CaseRequest(SearchRequest):
+    confirmed: list[Key] = Field(min_length=1, max_length=_MOST_MATCHES, description="The matches to hand over.")
+    blur: bool = Field(True, description="Blur other people.")
 
-    async def find(request: SearchRequest) -> tuple[Index, list[Match]]:
+
+class Keys(Body):
+    ids: list[Key]
+
+
+def search_routes(service: Service) -> APIRouter:
+    router = service.router("Search")
+    handing_over = asyncio.Lock()  # one at a time leaves cores and memory for searches
+
+    async def find(request: SearchRequest) -> tuple[Served, Results, list[list]]:
         deadline = time.monotonic() + _CHANGE_SECONDS
         while True:
-            served = deployment.current
-            index = _index_of(served)
+            served = service.deployment.current
             try:
-                pictures = await asyncio.to_thread(_query_pictures, request, index, limits)
-                query = await batcher.embed(served.model, pictures)
-                options = request.model_dump(exclude={"query", "same_person_only"})
-                matches = await asyncio.to_thread(index.search, query, **options)
-                return index, [m for m in matches if not request.same_person_only or m.same_person is not False]
+                groups = await asyncio.to_thread(_query_pictures, request, served, service.settings)
+                query = await _embedded(service, served, groups)
+                options = request.model_dump(exclude={"query", "same_person_only", "blur"})
+                results = await asyncio.to_thread(index_of(served).results, query, **options)
+                kept = [m for m in results.matches if not request.same_person_only or m.same_person is not False]
+                return served, dataclasses.replace(results, matches=kept), groups
             except (OtherModelError, UnreadableIndexError) as error:
                 if time.monotonic() > deadline:
                     raise HTTPException(503, str(error)) from error
                 await asyncio.sleep(0.02)
-                await asyncio.to_thread(deployment.refresh)
+                await asyncio.to_thread(service.deployment.refresh)
 
     @router.post("/search")
     async def search(request: SearchRequest) -> dict[str, Any]:
-        """`matches` as `dldp search --json` gives them, each also with an `id` and a `thumbnail`."""
-        index, matches = await find(request)
-        return {"model_id": index.model.model_id, "matches": await asyncio.to_thread(_with_thumbnails, matches)}
+        """What `dldp search --json` gives. Each match also has an `id` and a `thumbnail`."""
+        served, results, _ = await find(request)
+        return {"model_id": served.model.model_id, **await asyncio.to_thread(_as_json, results)}
 
     @router.post("/search.csv", response_class=Response)
     async def search_as_csv(request: SearchRequest) -> Response:
         """The same search as a table for spreadsheets."""
-        found = map(_as_json, (await find(request))[1])
-        rows = [[n, *map(m.get, _CSV_COLUMNS), *m.get("box", [None] * 4)] for n, m in enumerate(found, 1)]
-        text = reports.csv_text([["rank", *_CSV_COLUMNS, "x", "y", "width", "height"], *rows])
+        columns = ["rank", *_CSV_COLUMNS, *_CSV_BOX, *_CSV_LAST_COLUMNS]
+        rows = [
+            {**m.as_json(), "rank": rank, "path": printable(m.path)}
+            | dict(zip(_CSV_BOX, m.as_json().get("box", ()), strict=False))
+            for rank, m in enumerate((await find(request))[1].matches, 1)
+        ]
+        text = reports.csv_text([columns, *([row.get(column) for column in columns] for row in rows)])
         return Response(text.encode("utf-8-sig"), media_type="text/csv")  # Excel needs the mark to read UTF-8.
 
-    @router.post("/detect")
-    async def detect(upload: Upload) -> dict[str, Any]:
-        """The `boxes` and `scores` of the people in a scene."""
-        picture = uploads.from_base64(upload.b64)
-        uploads.check_pixels([picture], limits)
-        async with detecting:  # one at a time leaves cores and memory for searches
-            found = await asyncio.to_thread(lambda: detector().detect(read_picture(picture)))
-        return {"boxes": found.boxes.round(1).tolist(), "scores": found.scores.round(3).tolist()}
+    @router.post("/case", response_class=Response)
+    async def case(request: CaseRequest) -> Response:
+        """A ZIP file of the confirmed matches, holding what `dldp search --clips` writes."""
+        _, results, groups = await find(request)
+        async with handing_over:
+            archive = await asyncio.to_thread(_zipped_case, results, groups, service.reader, request.blur)
+        headers = {"Content-Disposition": 'attachment; filename="case.zip"'}
+        return StreamingResponse(_read_once(archive), headers=headers, media_type="application/zip")
+
+    @router.post("/matches/missing")
+    def missing(request: Keys) -> dict[str, list[str]]:
+        """Those of some matches that are no longer in the index."""
+        with service.index.snapshot() as database:
+            return {"missing": [key for key in request.ids if database.appearance_by_key(key) is None]}
 
     @router.get("/index")
     def describe_index() -> dict[str, Any]:
-        """What there is to search and to filter by."""
-        with _index_of(deployment.current).snapshot() as database:
+        """What there is to search and to filter by, and what the server accepts."""
+        settings = service.settings
+        with service.index.snapshot() as database:
             return {
                 "model_id": database.state().model_id,
                 "appearances": database.count(),
                 "cameras": database.cameras(),
                 "has_clocks": database.has_clocks(),
+                "time_zone": zone_text(),
+                "allow_changes": settings.allow_changes,
+                "limits": {"body_bytes": settings.max_body_mb * 2**20, "pixels": settings.max_pixels},
             }
-
-    @router.get("/matches/{id}/frame", response_class=Response)
-    def frame(id: str) -> Response:
-        """A JPEG of the match in its frame."""
-        seen = _appearance(_index_of(deployment.current), id)
-        try:
-            return Response(framed(seen, 1920), media_type="image/jpeg")
-        except (InputError, OSError) as error:
-            raise HTTPException(404, str(error)) from error
 
     return router
 
 
-def _index_of(served: Served) -> Index:
-    if served.index is None:
-        raise HTTPException(404, "This server has no index to search. Start it with dldp serve --index=FOLDER.")
-    return served.index
-
-
-def _appearance(index: Index, id: str) -> Appearance:
-    with index.snapshot() as database:
-        if seen := database.appearance_by_key(id):
-            return seen
-    raise HTTPException(404, "That match is no longer in the index; search again.")
-
-
-def _query_pictures(request: SearchRequest, index: Index, limits: ServerSettings) -> list[Picture]:
+def _query_pictures(request: SearchRequest, served: Served, limits: ServerSettings) -> list[list]:
+    """A group for each item of the query: a picture alone, or a match's crops."""
+    index = index_of(served)
     uploads.check_count(len(request.query), limits)
-    sent = [(uploads.from_base64(item.b64), item.box) for item in request.query if item.b64 is not None]
-    uploads.check_pixels([picture for picture, _ in sent], limits)
-    stored = [crop for item in request.query if item.match is not None for crop in _appearance(index, item.match).crops]
-    return [*(cut_query(picture, box) if box else picture for picture, box in sent), *stored]
-
-
-def _as_json(match: Match) -> dict[str, Any]:
-    return {**match.as_json(), "path": printable(match.path)}
-
-
-def _with_thumbnails(matches: list[Match]) -> list[dict[str, Any]]:
-    return [
-        {**_as_json(match), "id": match.appearance.key, "thumbnail": reports.thumbnail(match.appearance.crop, 256)}
-        for match in matches
+    sent = [
+        (printable(item.name or f"Picture {n}"), item) for n, item in enumerate(request.query) if item.b64 is not None
     ]
+    files = [uploads.from_base64(item.b64) for _, item in sent]
+    uploads.check_pixels(files, limits, [name for name, _ in sent])
+    groups: list[list] = []
+    for (name, item), file in zip(sent, files, strict=True):
+        try:
+            groups.append([cut_query(file, item.box) if item.box else read_picture(file)])
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+    return groups + [
+        list(seen.crops) for seen in stored(index, [item.match for item in request.query if item.match is not None])
+    ]
+
+
+async def _embedded(service: Service, served: Served, groups: list[list]) -> Embeddings | None:
+    """A row for each group, so that a match's eight crops do not outweigh the user's one picture."""
+    embedded = await asyncio.gather(*(service.batcher.embed(served.model, group) for group in groups))
+    return Embeddings.concatenate([group.pooled() for group in embedded]) if embedded else None
+
+
+def _as_json(results: Results) -> dict[str, Any]:
+    cards = {m.appearance.key: card(m.appearance, m.as_json()) for m in [*results.confirmed, *results.matches]}
+    return results.as_json() | {
+        "matches": [cards[match.appearance.key] for match in results.matches],
+        "route": [cards[match.appearance.key] for match in results.route],
+        "not_covered_text": results.coverage.text(),
+    }
+
+
+def _zipped_case(results: Results, groups: list[list], reader: Reader, blur: bool) -> IO[bytes]:
+    """The file has no name, so nothing is left behind however the reply ends."""
+    confirmed = sorted(results.confirmed, key=lambda match: -match.score)
+    results = dataclasses.replace(results, query=[read_picture(group[0]) for group in groups], matches=confirmed)
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(file, "w") as archive:
+        write_case(Path(folder), results, range(1, len(confirmed) + 1), reader, blur=blur)
+        for path in sorted(Path(folder).iterdir()):
+            archive.write(path, f"case/{path.name}")
+    return file
+
+
+def _read_once(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        file.seek(0)
+        yield from iter(lambda: file.read(2**20), b"")

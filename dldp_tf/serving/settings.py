@@ -27,10 +27,18 @@ class ServerSettings(Settings):
     token_file: Path | None = setting(
         None, help=f"A file with the token that clients must send. Default: the variable {TOKEN_VARIABLE}, if set."
     )
+    allow_changes: bool = setting(False, help="Let clients merge, split and erase people. Otherwise it only reads.")
     max_body_mb: int = setting(16, minimum=1, help="The largest request, in mebibytes.")
     max_pixels: int = setting(50_000_000, minimum=1, help="The most pixels in all of a request's pictures together.")
     max_batch: int = setting(256, minimum=1, help="The most pictures in a request.")
     max_requests: int = setting(64, minimum=1, help="The most requests in progress; one more gets status 503.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.allow_changes and not self.index:
+            raise InputError("--allow_changes does not apply: there is no --index to change. Leave it out.")
+        if self.allow_changes and self.index and self.index.exists() and not os.access(self.index, os.W_OK):
+            raise InputError(f"--allow_changes cannot be obeyed: you may not write to {self.index}.")
 
     def token(self) -> bytes | None:
         """Never a flag, which other users of the machine could read."""

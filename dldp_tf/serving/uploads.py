@@ -2,21 +2,18 @@
 
 import base64
 import binascii
-import io
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import numpy as np
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
-from PIL import Image
 from starlette.exceptions import HTTPException
 
+from dldp_tf.data.pictures import PictureTooLarge, picture_size
 from dldp_tf.errors import InputError
 from dldp_tf.serving.settings import ServerSettings
 
-LONGEST_SIDE = 32_768  # a thin picture costs memory by its rows, however few its pixels
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "PPM")
 _SPARE_VALUES = 10_000  # for ids and cameras
 _VALUES_A_PICTURE = 10
 _TOO_LARGE = 413
@@ -65,25 +62,15 @@ def check_count(count: int, limits: ServerSettings) -> None:
 def check_pixels(
     pictures: Sequence[bytes | np.ndarray], limits: ServerSettings, names: Sequence[str] | None = None
 ) -> None:
+    """Reads only the files' headers."""
     pixels = 0
     for number, picture in enumerate(pictures):
         name = names[number] if names else f"Picture {number}"
         try:
-            width, height = _size(picture)
-        except Image.DecompressionBombError:
-            raise HTTPException(_TOO_LARGE, f"{name} passes the limit of {limits.max_pixels:,} pixels.") from None
-        except (OSError, ValueError, RuntimeError):
-            raise InputError(f"{name} is not a picture in one of {', '.join(_FORMATS)}.") from None
-        if max(width, height) > LONGEST_SIDE:
-            raise HTTPException(_TOO_LARGE, f"{name} is {width}x{height}; the limit is {LONGEST_SIDE:,} pixels a side.")
+            width, height = picture_size(picture) if isinstance(picture, bytes) else picture.shape[1::-1]
+        except InputError as error:
+            raise HTTPException(_TOO_LARGE if isinstance(error, PictureTooLarge) else 400, f"{name}: {error}") from None
         pixels += width * height
         if pixels > limits.max_pixels:
-            raise HTTPException(
-                _TOO_LARGE, f"With {name}, the request passes the limit of {limits.max_pixels:,} pixels."
-            )
-
-
-def _size(picture: bytes | np.ndarray) -> tuple[int, ...]:
-    return (
-        Image.open(io.BytesIO(picture), formats=_FORMATS).size if isinstance(picture, bytes) else picture.shape[1::-1]
-    )
+            limit = f"{limits.max_pixels:,} pixels"
+            raise HTTPException(_TOO_LARGE, f"With {name}, the request passes the limit of {limit}.")

@@ -11,11 +11,13 @@ from tests.galleries import *  # noqa: F403
 
 
 @contextlib.contextmanager
-def serving(model=None, detector="missing", **settings):
+def serving(model=None, detector=None, **settings):
     """A client of a real server on a free loopback port."""
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv(TOKEN_VARIABLE, raising=False)
-        server = Server(model, ServerSettings(port=0, **settings), DetectorSettings(detector=str(detector)))
+        server = Server(
+            model, ServerSettings(port=0, **settings), detector and DetectorSettings(detector=str(detector))
+        )
     thread = threading.Thread(target=server.run)
     thread.start()
     try:

@@ -64,13 +64,13 @@ def test_a_full_batch_and_many_pixels_are_no_flood(client):
     assert client.post(PREDICT, json={"signature_name": "pixels", "instances": pixels}).status_code == 200
 
 
-@pytest.mark.parametrize("size", [(1, 40_000), (40_000, 1)])
+@pytest.mark.parametrize("size", [(1, 70_000), (70_000, 1)])
 def test_a_thin_picture_is_refused_by_its_side(client, size):
     picture = b64(blank_png(*size))
     for path, body in ((PREDICT, {"instances": [picture]}), ("/api/detect", picture)):
         reply = client.post(path, json=body)
         assert reply.status_code == 413
-        assert "32,768 pixels a side" in reply.json()["error"]
+        assert "65,535" in reply.json()["error"]
 
 
 def test_base64_is_read_as_any_encoder_writes_it():

@@ -92,7 +92,7 @@ def test_every_form_of_predict_gives_the_models_outputs(client, model, crops, si
         (PREDICT, {"signature_name": "pixels", "instances": [[[[0, 0, 0.5]]]]}, 400, "0 to 255"),
         (PREDICT, {"signature_name": "pixels", "instances": [[[[0, 0, 0], [0]]]]}, 400, "shape"),
         ("/api/search", {"query": [{"match": "1"}]}, 404, "--index"),
-        ("/api/detect", b64(blank_png(9, 9)), 503, "detector"),
+        ("/api/detect", b64(b"text"), 400, "cannot read"),
     ],
 )
 def test_errors_have_tensorflow_servings_shape(client, path, body, status, message):
