@@ -10,11 +10,11 @@ from dldp_tf.runtime.embeddings import unit_length
 from dldp_tf.site.neighbours import blocks, highest, mutual_search, spread_rows
 from dldp_tf.site.sightings import Sightings
 
-_NEIGHBOURS = 11
+_NEIGHBOURS = 14
 _CLOSEST = 3  # whose neighbourhoods a row adds to its own
-_TEMPERATURE = 0.25
+_TEMPERATURE = 0.4
 _HUB_WEIGHT = 0.5  # a row that is near everyone counts for less as a neighbour
-_DOUBT = 30.0  # real strangers come in clumps, so they are nearer than a normal tail says
+_DOUBT = 10.0  # real strangers come in clumps, so they are nearer than a normal tail says
 _OWN_WEIGHT = 0.25  # keeps the pictures of one person in order
 _LEAST_HANDICAP = 0.04
 _HANDICAP_SHARE = 0.7

@@ -19,11 +19,11 @@ Domains = Literal["prototype", "random", "none"]  # the last two are for compari
 _FEWEST_ROWS = 12
 _SHRINKAGE = 1.0  # of the pairs' scatter towards a sphere
 _PRIOR_PAIRS = 200
-_SAME_CAMERA_WEIGHT = 0.2
+_SAME_CAMERA_WEIGHT = 0.05
 _PEOPLE_PER_DOMAIN = 3
 _MOST_DOMAINS = 32
-_CENTRING = 0.5  # the share of a domain's mean that is taken away
-_DOMAIN_PRIOR_ROWS = 8
+_CENTRING = 0.3  # the share of a domain's mean that is taken away
+_DOMAIN_PRIOR_ROWS = 20
 _RIDGE = 2.0
 _CORRECTION = 0.6
 
