@@ -44,8 +44,8 @@ def shortlist_of(batches: Iterable[Findings], probe: Embeddings, model: Model, s
         guides, cosines = nearest(entry, lessons.space(sightings.vectors), GUIDES)
         judge, vectors = Judge.on_site(place(entry, cosines, vectors[guides]), lessons.calibration), vectors[rows]
     else:
-        judge = Judge.plain(probe, model.card.threshold, len(sightings))
-        vectors = np.reshape([vector for _, vector in kept.values()], (-1, len(judge.vector)))
+        vectors = np.reshape([vector for _, vector in kept.values()], (-1, model.card.dimensions))
+        judge = Judge.plain(probe, model.card.threshold, len(sightings), vectors if settings.site else None)
     best = np.argsort(-np.einsum("nd,d->n", vectors, judge.vector), kind="stable")[:length]
     matches = judge.matches([kept[rows[position]][0] for position in best], vectors[best], settings.false_alarm_rate)
     return Shortlist(one_in_view(matches), vectors[best], judge, len(sightings))

@@ -25,6 +25,7 @@ from dldp_tf.search.people_index import PeopleIndex
 from dldp_tf.search.ranking import RankingSettings, Shortlist, as_probe, rank
 from dldp_tf.search.results import Results
 from dldp_tf.search.verdicts import Judge, one_in_view
+from dldp_tf.site.learning import FEWEST_ROWS
 from dldp_tf.site.probes import GUIDES, place
 from dldp_tf.site.sightings import common_vectors
 from dldp_tf.site.threshold import FALSE_ALARM_RATE
@@ -170,7 +171,9 @@ class Index(PeopleIndex):
         """With the blocks that it scores, which of their experts, and a mask if they hold rows that have gone."""
         everything = self._scope(database, Filters())
         if not (site := use_site and everything.size and self._site.current(database)):
-            return Judge.plain(probe, self.model.card.threshold, everything.size), stored, int(probe.domain[0]), None
+            expert, few = int(probe.domain[0]), use_site and everything.size < FEWEST_ROWS
+            gallery = vectors_of(stored, database.ids_within(Filters()))[:, expert] if few else None
+            return Judge.plain(probe, self.model.card.threshold, everything.size, gallery), stored, expert, None
         entry = site.lessons.space(common_vectors(probe.embeddings))
         _, guides = best_rows(site.blocks, ENTRY, entry[0], GUIDES, site.held)
         placed = place(entry, entry @ guides[:, ENTRY].T, guides[None, :, VECTOR])

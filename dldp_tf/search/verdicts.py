@@ -22,11 +22,12 @@ class Judge:
     uses_site: bool
 
     @classmethod
-    def plain(cls, probe: Embeddings, threshold: dict[str, Any] | None, gallery_size: int) -> Self:
-        """For rows of the probe's own expert."""
+    def plain(cls, probe: Embeddings, threshold: dict[str, Any] | None, size: int, gallery: np.ndarray | None) -> Self:
+        """For rows of the probe's own expert. `gallery` has them all, if they are too few to learn a site from."""
         vector = probe.embeddings[0, probe.domain[0]]
+        everyone = None if gallery is None else (gallery @ vector)[None]
         return cls(
-            vector, lambda rows: plain_chances(threshold, (rows @ vector)[None], probe.domain, gallery_size), False
+            vector, lambda rows: plain_chances(threshold, (rows @ vector)[None], probe.domain, size, everyone), False
         )
 
     @classmethod

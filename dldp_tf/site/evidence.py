@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from dldp_tf.runtime.embeddings import unit_length
-from dldp_tf.site.neighbours import spread_rows
+from dldp_tf.site.neighbours import blocks, spread_rows
 from dldp_tf.site.sightings import Sightings
 
 # A row's best match stands this many standard deviations above the best that chance would give it. Galleries of one
@@ -46,8 +46,9 @@ def weigh_evidence(sightings: Sightings) -> Evidence:
 
 def count_people(vectors: np.ndarray) -> float:
     """Roughly, and on the low side, from vectors that have been averaged with their neighbours."""
-    alike = (vectors[spread_rows(len(vectors), 400)] @ vectors.T > _SAME_COSINE).sum(axis=1)
-    return len(vectors) * float(np.mean(1 / alike.clip(1)))
+    sample = vectors[spread_rows(len(vectors), 400)]
+    alike = sum(np.count_nonzero(sample @ vectors[rows].T > _SAME_COSINE, axis=1) for rows in blocks(len(vectors)))
+    return len(vectors) * float(np.mean(1 / np.maximum(alike, 1)))
 
 
 def _standing_out(heights: np.ndarray, considered: np.ndarray) -> float:

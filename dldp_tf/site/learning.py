@@ -3,17 +3,20 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dldp_tf.runtime.embeddings import Embeddings, similarity
-from dldp_tf.site.calibration import Calibration, calibrate
+from dldp_tf.site.calibration import Calibration, calibrate, cohort_rows
 from dldp_tf.site.neighbours import EXACT_ROWS, nearest, spread_rows
 from dldp_tf.site.probes import GUIDES, Probes, place
 from dldp_tf.site.sightings import Sightings, common_vectors
 from dldp_tf.site.space import Space
 from dldp_tf.site.threshold import plain_chances
+
+if TYPE_CHECKING:
+    from dldp_tf.site.metric import Domains
 
 FEWEST_ROWS = 50
 _GROUP_ROWS = 12
@@ -49,7 +52,8 @@ class Site:
         """
         if self.lessons:
             return self.lessons.calibration.chances(self.place(probes), self.vectors)
-        return plain_chances(self.threshold, self.scores(probes), probes.domain, len(self.gallery))
+        scores = self.scores(probes)
+        return plain_chances(self.threshold, scores, probes.domain, len(self.gallery), scores)
 
     def place(self, probes: Embeddings) -> Probes:
         assert self.lessons
@@ -88,20 +92,19 @@ def learn_site(
 
 
 def learn(
-    sightings: Sightings, *, domains: Any = "prototype", averaging: bool = True
+    sightings: Sightings, *, domains: "Domains" = "prototype", averaging: bool = True
 ) -> tuple[Lessons, np.ndarray] | None:
     """What was learned and each row's site vector, or None if there is too little to learn from."""
     if len(sightings) < FEWEST_ROWS:
         return None
-    from dldp_tf.site.evidence import weigh_evidence  # SciPy is slow to import, and a stored site needs none.
+    from dldp_tf.site.evidence import count_people, weigh_evidence  # SciPy is slow to import.
     from dldp_tf.site.metric import fit_space
 
     sample = sightings[_fitting_rows(sightings.vectors)]
     evidence = weigh_evidence(sample)
     space = fit_space(sample, int(sightings.cameras.max()) + 1, evidence, domains)
     vectors = site_vectors(space, sightings, evidence.repeats * averaging, evidence.sharing)
-    rows = spread_rows(len(sightings), EXACT_ROWS)
-    calibration = calibrate(space(sightings.vectors[rows]), vectors[rows], len(sightings))
+    calibration = calibrate(space(sightings.vectors[cohort_rows(len(sightings))]), vectors, count_people(vectors))
     return Lessons(space, calibration, evidence.repeats, evidence.sharing), vectors
 
 

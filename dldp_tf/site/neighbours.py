@@ -30,9 +30,13 @@ def highest(scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 def nearest(queries: np.ndarray, vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows of `vectors` [Q, count] nearest to each query, and their cosines."""
-    step = _VALUES_PER_BLOCK // len(vectors) + 16
-    found = [highest(queries[rows] @ vectors.T, count) for rows in blocks(len(queries), step)]
-    rows, cosines = map(np.concatenate, zip(*found, strict=True))
+    rows, cosines = np.empty((len(queries), 0), int), np.empty((len(queries), 0), np.float32)
+    for part in blocks(len(vectors), EXACT_ROWS):
+        some = vectors[part].astype(np.float32, copy=False)
+        found = [highest(queries[block] @ some.T, count) for block in blocks(len(queries), _step(len(some)))]
+        more, values = map(np.concatenate, zip(*found, strict=True))
+        order, cosines = highest(np.hstack([cosines, values]), count)
+        rows = np.take_along_axis(np.hstack([rows, more + part.start]), order, axis=1)
     return rows, cosines
 
 
@@ -56,7 +60,7 @@ def mutual_search(
     scores = np.full(found.shape, -np.inf, np.float32)
     for visitors, members in _cells(vectors):
         candidates, their_cameras = vectors[members], cameras[members]
-        for block in blocks(len(visitors), _VALUES_PER_BLOCK // len(members) + 16):
+        for block in blocks(len(visitors), _step(len(members))):
             rows = visitors[block]
             cosines = vectors[rows] @ candidates.T
             if handicap:
@@ -68,6 +72,10 @@ def mutual_search(
             order, scores[rows] = highest(np.hstack([scores[rows], values]), count)
             found[rows] = np.take_along_axis(np.hstack([found[rows], members[columns]]), order, axis=1)
     return found, scores
+
+
+def _step(columns: int) -> int:
+    return _VALUES_PER_BLOCK // columns + 16
 
 
 def _cells(vectors: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

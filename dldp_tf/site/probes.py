@@ -15,6 +15,7 @@ _OWN_WEIGHT = 2.0  # for each unit of cosine distance to the nearest row
 class Probes:
     entries: np.ndarray  # [Q, D]: mapped by the site's space, with no camera and no neighbours
     vectors: np.ndarray  # [Q, D]: site vectors, whose cosine with a row's is its score
+    nearest: np.ndarray  # [Q]: the highest cosine with a row's entry
     best: np.ndarray  # [Q]: the highest score among the guides, which no filter changes
 
 
@@ -29,4 +30,4 @@ def place(entries: np.ndarray, cosines: np.ndarray, guides: np.ndarray) -> Probe
     weights = (least / distances) ** _POWER
     mean = np.einsum("qg,qgd->qd", weights / weights.sum(axis=1, keepdims=True), guides)
     vectors = unit_length(mean + _OWN_WEIGHT * least * entries)
-    return Probes(entries, vectors, np.einsum("qd,qgd->qg", vectors, guides).max(axis=1))
+    return Probes(entries, vectors, cosines.max(axis=1), np.einsum("qd,qgd->qg", vectors, guides).max(axis=1))

@@ -20,6 +20,8 @@ _FEWEST_PEOPLE = 10
 _FEWEST_PAIRS = 200
 _MOST_PICTURES = 4000
 _TAIL = 0.05
+_USUAL_QUARTILE, _MOST_EXCESS = 0.35, 1.2  # in the tail's standard deviations
+_PRIOR_ROWS = 3
 _HIGHEST_COSINE = 1 - 1e-4  # so that the query's own picture always passes
 
 
@@ -51,13 +53,28 @@ def cutoff(threshold: dict[str, Any], domain: int, gallery_size: int, false_alar
 
 
 def plain_chances(
-    threshold: dict[str, Any] | None, scores: np.ndarray, domains: np.ndarray, gallery_size: int
+    threshold: dict[str, Any] | None,
+    scores: np.ndarray,
+    domains: np.ndarray,
+    gallery_size: int,
+    all_scores: np.ndarray | None = None,
 ) -> np.ndarray | None:
-    """For the cosines [Q, N] of probes in `domains` [Q]: how often the best of so many strangers reaches each."""
+    """For the cosines [Q, N] of probes in `domains` [Q]: how often the best of so many strangers reaches each.
+
+    A probe's cosines with the whole gallery, `all_scores`, raise the bar where even the low ones are high, as in grey.
+    """
     if threshold is None:
         return None
     location, scale = (np.array([[threshold["experts"][d][name]] for d in domains]) for name in ("location", "scale"))
-    heights = (np.arctanh(scores.astype(float).clip(-_HIGHEST_COSINE, _HIGHEST_COSINE)) - location) / scale.clip(1e-9)
+
+    def standardised(cosines: np.ndarray) -> np.ndarray:
+        return (np.arctanh(cosines.astype(float).clip(-_HIGHEST_COSINE, _HIGHEST_COSINE)) - location) / scale.clip(1e-9)
+
+    heights = standardised(scores)
+    if all_scores is not None and all_scores.size:
+        # The lower quartile is a stranger's even if half of the gallery is the person.
+        excess = np.quantile(standardised(all_scores), 0.25, axis=1, keepdims=True) - _USUAL_QUARTILE
+        heights -= excess.clip(0, _MOST_EXCESS) * gallery_size / (gallery_size + _PRIOR_ROWS)
     per_pair = np.vectorize(math.erfc, otypes=[float])(heights / math.sqrt(2)) / 2
     chances = -np.expm1(max(gallery_size, 1) * np.log1p(-per_pair.clip(max=1 - 1e-12)))
     return np.where(scores >= _HIGHEST_COSINE, 0, chances)
