@@ -17,6 +17,7 @@ from dldp_tf.errors import InputError
 from dldp_tf.video.display import DecodedFrame, Display
 from dldp_tf.video.frames import Frame, Video
 from dldp_tf.video.settings import VideoSettings
+from dldp_tf.video.skipping import can_skip, needed_packets
 
 MAX_FRAME_PIXELS = 8192 * 4352  # the most that any level of H.264 or H.265 allows
 
@@ -43,7 +44,7 @@ class VideoFile(Video):
             if not (settings.frame_rate or stated_rate):
                 log.info(f"{path} states no frame rate; taking {self.rate:g} a second. Set it with --frame_rate.")
             self._indexed = self._format.startswith(_INDEXED_FORMATS) and not self._ignore_clock
-            self._skippable = self._indexed and _marks_unreferenced_frames(stream)
+            self._skippable = self._indexed and can_skip(stream.codec_context)
             # A bare stream may change its rate on the way.
             self._by_durations = self._bare and stated_rate > 0 and not self._ignore_clock
             whole = (container.duration or 0) / av.time_base
@@ -107,18 +108,24 @@ class VideoFile(Video):
         step, origin, time = 1 / self.rate, self._origin, None
         skipping = bool(period) and self._skippable
         sent: list[float] = []  # a heap of stamps, by which the frames that never come out are counted
+        latest_wanted = start_time
 
-        def may_skip(packet: av.Packet) -> bool:
+        def is_wanted(packet: av.Packet) -> bool:
+            nonlocal latest_wanted
             if packet.pts is None or packet.is_discard:
-                return False
+                return True
             heapq.heappush(sent, packet.pts * self._tick)
             moment = packet.pts * self._tick - origin
-            return moment > start_time + step / 2 and not self._is_due(moment, moment - step - self._tick, period)
+            overdue = moment > latest_wanted + period + 8 * step  # Uneven frames may miss every multiple.
+            if overdue or moment <= start_time + step / 2 or self._is_due(moment, moment - step - self._tick, period):
+                latest_wanted = max(latest_wanted, moment)
+                return True
+            return False
 
         with self._open() as (container, stream):
             if start_time:
                 container.seek(int((origin + start_time) / self._tick), stream=stream)
-            for decoded in self._decode(container, stream, may_skip if skipping else None):
+            for decoded in self._decode(container, stream, is_wanted if skipping else None):
                 stamp = self._stamp(decoded) if decoded else None
                 if time is None and start_time and (stamp is None or stamp - origin < start_time - 1e-4):
                     continue
@@ -145,28 +152,35 @@ class VideoFile(Video):
             log.warning(f"{self.path} {self.cut_short}; was it cut short?")
 
     def _decode(
-        self, container: InputContainer, stream: av.VideoStream, may_skip: Callable[[av.Packet], bool] | None = None
+        self, container: InputContainer, stream: av.VideoStream, is_wanted: Callable[[av.Packet], bool] | None = None
     ) -> Iterator[av.VideoFrame | None]:
-        """Frames in display order, with None in place of one that was lost."""
-        decoder, reached = stream.codec_context, 0.0
+        """Frames in display order, with None in place of one that was lost. Unwanted ones may be missing."""
+        decoder, packets = stream.codec_context, self._packets(container, stream)
+        for packet, wanted in (
+            needed_packets(packets, decoder, is_wanted) if is_wanted else ((p, True) for p in packets)
+        ):
+            decoder.skip_frame = "DEFAULT" if wanted else "NONREF"
+            try:
+                decoded = decoder.decode(packet)
+            except av.FFmpegError:
+                self.damaged += 1
+                yield None
+                continue
+            self.damaged += packet.is_corrupt or any(frame.is_corrupt for frame in decoded)
+            yield from decoded
+
+    def _packets(self, container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+        """The stream's packets, and then the empty one that drains a decoder."""
+        reached = 0.0
         try:
             for packet in container.demux():  # The stated length is that of the longest stream, often the sound.
                 if (ticks := packet.dts if packet.pts is None else packet.pts) is not None:
                     reached = max(reached, float((ticks + (packet.duration or 0)) * packet.time_base))
-                if packet.stream.index != stream.index:
-                    continue
-                # The decoder still decodes the frame if another one refers to it.
-                decoder.skip_frame = "NONREF" if may_skip and may_skip(packet) else "DEFAULT"
-                try:
-                    decoded = decoder.decode(packet)
-                except av.FFmpegError:
-                    self.damaged += 1
-                    yield None
-                    continue
-                self.damaged += packet.is_corrupt or any(frame.is_corrupt for frame in decoded)
-                yield from decoded
+                if packet.stream.index == stream.index:
+                    yield packet
         except av.FFmpegError as error:
             self.cut_short = f"cannot be read past {reached:.1f} s ({error.strerror})"
+            yield av.Packet()
             return
         if self._format.startswith(_MEASURED_FORMATS) and reached < self._stated_seconds - max(0.5, 2 / self.rate):
             self.cut_short = f"ends at {reached:.1f} s of {self._stated_seconds:.1f}"
@@ -207,14 +221,6 @@ def _bare_rate(stream: av.VideoStream) -> float:
     """What the codec's own headers state, or 0. A stream without a container has no other clock."""
     rate = float(stream.codec_context.framerate or 0)
     return rate if rate <= _FASTEST_RATE else 0
-
-
-def _marks_unreferenced_frames(stream: av.VideoStream) -> bool:
-    decoder = stream.codec_context
-    if decoder.name == "hevc":  # With several temporal layers, a higher one may refer to a frame that is so marked.
-        record = decoder.extradata or b""
-        return len(record) > 22 and record[21] >> 3 & 7 == 1
-    return decoder.name == "h264"
 
 
 def _open_container(path: Path) -> InputContainer:

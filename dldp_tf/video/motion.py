@@ -3,6 +3,7 @@
 import dataclasses
 
 import numpy as np
+from scipy import fft
 from scipy.ndimage import maximum_filter
 
 from dldp_tf.video.frames import Frame
@@ -63,11 +64,11 @@ def camera_shift(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     still = _left_over(before, after, 0, 0)
     if still < _LEAST_CAMERA_CHANGE:
         return np.zeros(2)
-    window = np.outer(*map(np.hanning, shape)) ** 0.5
-    first, second = (np.fft.rfft2((grey - grey.mean()) * window) for grey in (before, after))
+    window = np.outer(*(np.hanning(side).astype(np.float32) ** 0.5 for side in shape))
+    first, second = (fft.rfft2((grey - grey.mean(dtype=np.float32)) * window) for grey in (before, after))
     cross = second * first.conj()
     # Only half whitened: compression leaves fine detail that does not move with the picture.
-    surface = np.fft.irfft2(cross / np.maximum(np.abs(cross), 1e-6) ** 0.5, before.shape)
+    surface = fft.irfft2(cross / np.maximum(np.abs(cross), 1e-6) ** 0.5, before.shape)
     peaks = np.flatnonzero(surface == maximum_filter(surface, 3, mode="wrap"))
     peaks = peaks[np.argsort(-surface.flat[peaks])[:_PEAKS_TRIED]]
     shifts = (np.column_stack(np.unravel_index(peaks, before.shape)) + shape // 2) % shape - shape // 2

@@ -296,24 +296,43 @@ def test_sound_that_outlasts_the_pictures_is_no_cut(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "codec"), [("a.mp4", "libx264"), ("a.mkv", "libx264"), ("a.mp4", "libx265"), ("a.h264", "libx264")]
+    ("name", "codec", "parameters"),
+    [
+        ("a.mp4", "libx264", "b-adapt=0"),
+        ("a.mkv", "libx264", "b-adapt=0:open-gop=1"),
+        ("a.mkv", "libx264", "bframes=0"),
+        ("a.mp4", "libx264", "bframes=0:intra-refresh=1:ref=1"),
+        ("a.mp4", "libx265", "open-gop=1"),
+        ("a.mkv", "libx265", "open-gop=0"),
+        ("a.mp4", "libx265", "temporal-layers=3"),
+        ("a.h264", "libx264", "b-adapt=0"),
+    ],
 )
 @pytest.mark.parametrize("rate", [7, 30])
-def test_a_period_picks_the_nearest_frames_and_spares_no_pixel_of_them(tmp_path, name, codec, rate):
-    video = open_video(write(tmp_path / name, codec, count=100, rate=rate, g="40"))
+def test_a_period_picks_the_nearest_frames_and_spares_no_pixel_of_them(tmp_path, name, codec, parameters, rate):
+    options = {f"{codec[3:]}-params": parameters + ":scenecut=0" + ":log-level=none:pools=1" * (codec == "libx265")}
+    video = open_video(write(tmp_path / name, codec, count=100, rate=rate, g="21", **options))
     every, some = list(video.frames()), list(video.frames(period=0.4))
     assert [frame.number for frame in some] == sorted({*(np.arange(0, 99, 0.4 * rate).round().astype(int) + 1), 100})
     for frame in some:
         assert frame.time == every[frame.number - 1].time
         assert (frame.pixels == every[frame.number - 1].pixels).all()
+    assert not video.damaged
     for position in (1, 5):
         resumed = video.frames(some[position].number, some[position].time, period=0.4)
         assert [(f.number, spelled(f)) for f in resumed] == [(f.number, f.number) for f in some[position:]]
 
 
-def test_frames_that_nothing_refers_to_are_not_decoded(tmp_path):
-    video = open_video(write(tmp_path / "a.mp4", count=100, g="40", b_strategy="0"))
-    assert sum(1 for _ in video._timed(1, 0, period=0.4)) < 70
+@pytest.mark.parametrize("b_frames", ["0", "3"])
+def test_frames_that_no_wanted_one_refers_to_are_not_decoded(tmp_path, b_frames):
+    path = write(tmp_path / "a.mp4", count=100, g="20", b_strategy="0", bf=b_frames, sc_threshold="0")
+    assert sum(1 for _ in open_video(path)._timed(1, 0, period=0.4)) < 70
+
+
+def test_sparse_frames_between_the_multiples_of_a_period_are_not_skipped(tmp_path):
+    milliseconds = [*range(0, 2000, 10), *range(2200, 10_000, 800)]
+    video = open_video(write(tmp_path / "a.mp4", count=210, milliseconds=milliseconds, bf="0", g="4"))
+    assert [spelled(frame) for frame in video.frames(period=0.4)][-9:] == list(range(202, 211))
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts", "a.h264"])
