@@ -5,6 +5,7 @@ norm is folded into the kernels, and so is each squeeze-and-excite gate, at its 
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import keras
 import numpy as np
@@ -18,6 +19,7 @@ from dldp_tf.models.quick_layers import FusedBatchNorm
 _GROUP_STRIDES = (1, 2, 2, 2, 1, 2)
 _RELU_GROUPS = 3  # these are also the trunk, which is not trained
 _RANGE, _RANGE_QUANTILE = 4.5, 0.9995  # each channel's quantile is scaled to this; ReLU6 cuts the rare values beyond
+_BOUND = 12.0  # of the maps between blocks
 _FIRST_OUTPUT = (-4.0, 0.3, 1.3, 0.3, 1.3)  # hardly any cell is a person, and people are upright
 
 
@@ -69,29 +71,57 @@ class Unfold(layers.Layer):
         return tf.nn.depth_to_space(features, 2)
 
 
+class Pointwise(layers.Layer):
+    """A 1x1 convolution that stores each output's weights in units of their own size.
+
+    Folding leaves channels of very different sizes. With no batch norm, one learning rate would wreck the small ones.
+    """
+
+    def __init__(self, kernel: np.ndarray, bias: np.ndarray) -> None:
+        super().__init__()
+        self._units = np.sqrt(np.mean(kernel**2, axis=(0, 1, 2))).astype(np.float32) + 1e-9
+        self.kernel, self.bias = (self.add_weight(array.shape, "zeros") for array in (kernel, bias))
+        self.set_weights([kernel / self._units, bias / self._units])
+
+    def call(self, features: Tensor) -> Tensor:
+        return tf.nn.bias_add(tf.nn.conv2d(features, self.kernel * self._units, 1, "VALID"), self.bias * self._units)
+
+
+class Bounded(layers.Layer):
+    """Cuts and rounds a map as int8 will. Left to calibration, rare outliers would make the steps coarse."""
+
+    def call(self, features: Tensor) -> Tensor:
+        return _as_int8(features, -_BOUND, _BOUND)
+
+
 class HardSwish(layers.Layer):
-    """Six times the usual function. LiteRT's own is slow in int8, but an addition and a product are quick."""
+    """Six times the usual function, cut off as ReLU6 is. LiteRT's own is slow in int8; a sum and a product are not."""
 
     def call(self, features: Tensor, training: bool | None = None) -> Tensor:
-        return _fused_hard_swish(features) if training else _hard_swish(features)
+        if training:
+            return _hard_swish_for_training(features)
+        features = _as_int8(features, -3, 6)
+        return _as_int8(features * _as_int8(features + 3, 0, 6), -2.25, 36)
 
 
+def _as_int8(features: Tensor, low: float, high: float) -> Tensor:
+    return tf.quantization.fake_quant_with_min_max_args(features, low, high)
+
+
+@tf.function(jit_compile=True, autograph=False)
 def _hard_swish(features: Tensor) -> Tensor:
-    return features * ops.relu6(features + 3)
+    return tf.minimum(features, 6) * tf.nn.relu6(features + 3)
 
 
 @tf.function(jit_compile=True, autograph=False)
 def _hard_swish_gradient(features: Tensor, upstream: Tensor) -> Tensor:
-    return upstream * tf.where(features >= 3, tf.cast(6, features.dtype), tf.where(features > -3, 2 * features + 3, 0))
-
-
-_compiled_hard_swish = tf.function(_hard_swish, jit_compile=True, autograph=False)
+    return upstream * tf.where((features > -3) & (features < 6), tf.where(features < 3, 2 * features + 3, 6), 0)
 
 
 @tf.custom_gradient
-def _fused_hard_swish(features: Tensor) -> tuple[Tensor, Callable]:
+def _hard_swish_for_training(features: Tensor) -> tuple[Tensor, Callable]:
     """One pass over the map each way, where TensorFlow would make ten."""
-    return _compiled_hard_swish(features), lambda upstream: _hard_swish_gradient(features, upstream)
+    return _hard_swish(features), lambda upstream: _hard_swish_gradient(features, upstream)
 
 
 class _Folding:
@@ -124,34 +154,29 @@ class _Folding:
         if stride > 1:  # "same" would pad unevenly and shift the map
             self._apply(layers.ZeroPadding2D(size // 2))
             padding = "valid"
-        options = {
-            "strides": stride,
-            "padding": padding,
-            "activation": None if activation == "hard_swish" else activation,
-        }
-        # Depthwise kernels are not trained: their gradients are the slowest on a CPU, and few scenes teach little.
-        layer = (
-            layers.DepthwiseConv2D(size, trainable=False, **options)
-            if depthwise
-            else layers.Conv2D(len(bias), size, **options)
-        )
-        layer.build(self.tensor.shape)
         kernel = kernel / (self._scales if depthwise else self._scales[:, None])
 
-        def set_scales(scales: np.ndarray) -> None:
+        def scaled_layer(scales: np.ndarray) -> layers.Layer:
+            if size == 1 and activation != "relu6":
+                return Pointwise(kernel * scales, bias * scales)
+            # Depthwise kernels are not trained: their gradients are the slowest on a CPU, and few scenes teach little.
+            kind = layers.DepthwiseConv2D if depthwise else partial(layers.Conv2D, len(bias))
+            layer = kind(
+                size, stride, padding, activation=activation if activation == "relu6" else None, trainable=False
+            )
+            layer.build(self.tensor.shape)
             layer.set_weights([_rounded(kernel * scales).reshape(layer.kernel.shape), bias * scales])
-            self._scales = scales
+            return layer
 
         if activation == "hard_swish":
             scales = np.ones(len(bias))
         elif scales is None:
-            set_scales(np.full(len(bias), 2**-10))  # too small for ReLU6 to cut
-            scales = _even_scales(np.asarray(layer(self._samples)) / self._scales)
-        set_scales(scales)
-        self._apply(layer)
-        if activation == "hard_swish":
-            self._apply(HardSwish())
-            self._scales = 6 * self._scales
+            tiny = np.full(len(bias), 2**-10)  # too small for ReLU6 to cut
+            scales = _even_scales(np.asarray(scaled_layer(tiny)(self._samples)) / tiny)
+        self._apply(scaled_layer(scales))
+        self._scales = 6 * scales if activation == "hard_swish" else scales
+        if activation != "relu6":
+            self._apply(HardSwish() if activation else Bounded())
 
     def add_group(self, group: int) -> Tensor:
         activation = "relu6" if group < _RELU_GROUPS else "hard_swish"
@@ -178,6 +203,7 @@ class _Folding:
             )
         if residual:
             self.tensor, self._samples = self.tensor + tensor, self._samples + samples
+            self._apply(Bounded())
 
     def _mean_gate(self, name: str) -> np.ndarray:
         if f"{name}.conv_reduce.weight" not in self._weights:

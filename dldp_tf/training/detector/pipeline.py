@@ -28,7 +28,7 @@ from dldp_tf.training.settings import JobSettings, LearningSettings
 
 _SAMPLES = 32  # mosaics that fix the gates and the ranges of int8
 _WARM_UP = 100  # steps
-_WEIGHT_DECAY = 0.03
+_WEIGHT_DECAY = 0.02
 
 
 def train_detector(recipe: DetectorRecipe) -> Path:
