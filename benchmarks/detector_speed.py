@@ -48,10 +48,15 @@ def main(options: Options) -> None:
         export_yolo(options.yolo)
     one_core = onnxruntime.SessionOptions()
     one_core.intra_op_num_threads = 1
-    yolo, network = onnxruntime.InferenceSession(options.yolo, one_core), AnySizeInterpreters(BUNDLED_DETECTOR / MODEL_FILE)
+    yolo, network = (
+        onnxruntime.InferenceSession(options.yolo, one_core),
+        AnySizeInterpreters(BUNDLED_DETECTOR / MODEL_FILE),
+    )
     fast, detr = (load_detector(DetectorSettings(detector=name, detector_size=SIZE[0])) for name in ("fast", "detr"))
     runners: dict[str, Callable[[np.ndarray], object]] = {
-        "YOLO11n, the network alone": lambda frame: yolo.run(None, {"images": frame.transpose(2, 0, 1)[None] / np.float32(255)}),
+        "YOLO11n, the network alone": lambda frame: yolo.run(
+            None, {"images": frame.transpose(2, 0, 1)[None] / np.float32(255)}
+        ),
         "fast, the network alone": lambda frame: network(frame[None].astype(np.float32)),
         "fast, with its coarser level and its boxes": fast.candidates,
         "detr": detr.candidates,

@@ -61,8 +61,13 @@ class Detections:
     def duplicates(self, most_overlap: float) -> Iterator[np.ndarray]:
         """The rows of the best box and of those that overlap it by more; then likewise among the rest."""
         rows = np.argsort(-self.scores, kind="stable")
-        while len(rows):
-            same = iou(self.boxes[rows[:1]], self.boxes[rows])[0] > most_overlap
+        (left, top, right, bottom), areas = corners(self.boxes).T, self.boxes[:, 2:].prod(axis=1)
+        while len(rows):  # One row of `iou` at a time: the whole table would not fit for a crowd in 4K.
+            best = rows[0]
+            across = np.minimum(right[rows], right[best]) - np.maximum(left[rows], left[best])
+            down = np.minimum(bottom[rows], bottom[best]) - np.maximum(top[rows], top[best])
+            shared = np.maximum(across, 0) * down
+            same = shared > most_overlap * (areas[rows] + areas[best] - shared)
             same[0] = True
             yield rows[same]
             rows = rows[~same]

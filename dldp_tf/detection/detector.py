@@ -19,6 +19,7 @@ class View:
     place: str | int
     size: tuple[int, int]
     wanted: np.ndarray | None = None
+    shortest: float = 0
 
     def wants(self, box: np.ndarray) -> bool:
         """Whether anything under a box needs a look."""
@@ -68,6 +69,7 @@ class Detector:
         *,
         size: tuple[int, int] | None = None,
         wanted: np.ndarray | None = None,
+        shortest: float = 0,
     ) -> Detections:
         """As `detect`, with doubtful boxes too, for tracking and for sweeping the threshold.
 
@@ -76,11 +78,12 @@ class Detector:
             place: as for `detect`.
             size: for such a copy, the picture's own width and height. Boxes are in the picture's own pixels.
             wanted: a coarse mask [rows, columns] over the picture. Parts where it is False may be passed over.
+            shortest: the height in pixels under which nobody is expected. If it is great, less detail may be used.
         """
-        view = View(pixels, place, size or (pixels.shape[1], pixels.shape[0]), wanted)
+        view = View(pixels, place, size or (pixels.shape[1], pixels.shape[0]), wanted, shortest)
         return self._search(view).inside(*view.size).best_first()
 
-    def working_size(self, width: int, height: int) -> tuple[int, int]:
+    def working_size(self, width: int, height: int, shortest: float = 0) -> tuple[int, int]:
         """The most detail that it uses of a picture of this size, so that a decoder can do the scaling."""
         return width, height
 

@@ -73,7 +73,7 @@ class OnnxDetector(Detector):
         if max(self._people) >= classes:
             raise InputError(f"has {classes} classes, counted from 0, but person_class is {max(self._people)}.")
 
-    def working_size(self, width: int, height: int) -> tuple[int, int]:
+    def working_size(self, width: int, height: int, shortest: float = 0) -> tuple[int, int]:
         scale = min(self._frame[0] / width, self._frame[1] / height)
         return max(1, round(width * scale)), max(1, round(height * scale))
 
