@@ -79,18 +79,13 @@ def stored_scorer(
             dataclasses.replace(trial, gallery=[t for t in trial.gallery if all(s.picture in row_of for s in t)])
             for trial in trials
         ]
-    return list(trials), _scorer(stored, row_of, settings, _means)
+    return list(trials), _scorer(stored, row_of, settings)
 
 
 def _tested(trials: Sequence[Trial]) -> dict[PictureKey, bool]:
     """Each tested picture, and whether it is junk in a gallery."""
     gallery = {sample.picture: sample.junk for trial in trials for tracklet in trial.gallery for sample in tracklet}
     return gallery | {sample.picture: False for trial in trials for tracklet in trial.queries for sample in tracklet}
-
-
-def _means(frames: Embeddings, lengths: np.ndarray) -> Embeddings:
-    bounds = itertools.pairwise([0, *np.cumsum(lengths)])
-    return Embeddings.concatenate([frames[start:stop].pooled() for start, stop in bounds])
 
 
 def _scorer(embeddings: Embeddings, row_of: dict[PictureKey, int], settings: RerankSettings) -> ExpertScorer:
