@@ -2,7 +2,7 @@
 
     python benchmarks/onnx_export.py --data_root=DATA [--model=accurate] [--detector=BOXES.txt]
 
-It needs what tracking.py needs. The first run installs the peers, about 6 GB, into benchmarks/.peers.
+It needs what tracking.py needs. The first run installs BoxMOT, about 6 GB, into benchmarks/.boxmot.
 """
 
 import subprocess
@@ -49,7 +49,7 @@ def main(options: Options, detection: DetectorSettings) -> None:
         measure("export", model=options.model, format="onnx", output=folder / "reid.onnx")
         write_boxes(frames, detection, folder / "boxes.txt")
         arguments = [folder / "reid.onnx", folder, pets / "frames", folder / "boxes.txt"]
-        subprocess.run([peers_python(), HERE / "onnx_worker.py", *arguments], check=True)
+        subprocess.run([peers_python("boxmot"), HERE / "onnx_worker.py", *arguments], check=True)
         own = unit_length(dldp_tf.load(options.model).embed(crops).embeddings.mean(axis=1))
         for runtime, vectors in np.load(folder / "vectors.npz").items():
             print(f"Mean cosine to dldp's own vectors in {runtime}: {(vectors * own).sum(axis=1).mean():.4f}")

@@ -1,4 +1,4 @@
-"""Runs an exported file inside the peers' own environment, for onnx_export.py.
+"""Runs an exported file inside BoxMOT's own environment, for onnx_export.py.
 
 Arguments: the ONNX file, a folder with crops/ in which to write, PETS09's frames, and MOT text with their boxes.
 """

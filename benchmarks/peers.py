@@ -61,7 +61,7 @@ def training_rate(recipe: Recipe, folder: Path) -> float:
     """
     start_tensorflow()
     from dldp_tf.training import baseline
-    from dldp_tf.training.pool import load_pool
+    from dldp_tf.training.pipeline import start
     from dldp_tf.training.run import Run
 
     times = []
@@ -69,7 +69,8 @@ def training_rate(recipe: Recipe, folder: Path) -> float:
     def timed_schedule(rate: float, steps: int) -> object:
         return lambda step: times.append(time.perf_counter()) or rate
 
-    pool = load_pool(recipe.data)
+    job = dataclasses.replace(recipe.job, workdir=folder, validations=0)
+    recipe, pool = start("train_baseline", dataclasses.replace(recipe, job=job))
     shape = ((1 + recipe.teaching.recoloured) * len(pool.training), recipe.network.dimensions)
     vectors = unit_length(np.random.default_rng(0).random(shape, np.float32))
     Run(folder).baseline.arrays("teacher", lambda: {"vectors": vectors})
