@@ -147,12 +147,18 @@ def search_routes(service: Service) -> APIRouter:
                 "appearances": database.count(),
                 "cameras": database.cameras(),
                 "has_clocks": database.has_clocks(),
-                "time_zone": zone_text(),
+                "time_zone": _zone_all_year(),
                 "allow_changes": settings.allow_changes,
                 "limits": {"body_bytes": settings.max_body_mb * 2**20, "pixels": settings.max_pixels},
             }
 
     return router
+
+
+def _zone_all_year() -> str:
+    """Footage may be from another season than today."""
+    names = sorted({zone_text(time.time() - days * 86_400) for days in (0, 91, 182, 273)})
+    return names[0] if len(names) == 1 else f"{' or '.join(names)}, by season"
 
 
 def _query_pictures(request: SearchRequest, served: Served, limits: ServerSettings) -> list[list]:

@@ -17,7 +17,7 @@ from dldp_tf.serving import footage_routes
 from tests.galleries import pictures_in
 from tests.serving.conftest import serving
 
-__all__ = ["browser", "detecting", "own_site", "page", "playwright", "server", "site", "visit"]
+__all__ = ["browser", "detecting", "own_site", "page", "server", "site", "visit"]
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 MARKUP_NAME = "=1+1<img src=x onerror=alert(1)>.jpg"
@@ -34,16 +34,11 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
-def playwright():
-    with sync_playwright() as playwright:
-        yield playwright
-
-
-@pytest.fixture(scope="module")
-def browser(playwright):
+def browser():
     if not CHROMIUM:
         pytest.skip("needs Chromium on the PATH")
-    return playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu", *_OFFLINE])
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu", *_OFFLINE])
 
 
 @pytest.fixture(scope="module")

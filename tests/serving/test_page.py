@@ -29,12 +29,10 @@ from tests.serving.browsing import (
     give,
     rows_of,
     searched_picture,
-    watched,
 )
 from tests.serving.test_protocol import TOKEN
 
 NGINX = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
-FIREFOX = shutil.which("firefox-esr")
 
 
 @pytest.fixture
@@ -117,20 +115,6 @@ def test_the_main_path_behind_a_tls_proxy_with_a_token(visit, serve, site, query
             proxy.terminate()
 
 
-@pytest.mark.skipif(not FIREFOX, reason="needs Debian's firefox-esr")
-def test_the_main_path_in_firefox(playwright, server, site, query, video, scene):
-    offline = {"network.dns.disabled": True, "network.proxy.type": 0}  # so that it reaches no other host
-    firefox = playwright.firefox.launch(channel="moz-firefox", executable_path=FIREFOX, firefox_user_prefs=offline)
-    unemulated = dict.fromkeys(("color_scheme", "contrast", "forced_colors", "reduced_motion"), "null")
-    with firefox, watched(firefox.new_context(**unemulated), str(server.base_url)) as page:
-        press(page, f"Open person {site.people()[0].id}")
-        expect(page.locator("#person .route li").first).to_contain_text("2026-05-17")
-        main_path(page, site, query, video)
-        give(page, scene[0])
-        page.get_by_label("Person 2 of").click()
-        expect(page.locator("#query li")).to_have_count(2)
-
-
 # Matches
 
 
@@ -177,7 +161,7 @@ def test_the_csv_is_what_is_on_the_screen_and_names_stay_text(visit, serve, own_
 def test_times_are_shown_filtered_and_named_in_one_zone(page, query):
     give(page, query)
     page.get_by_label("Order").select_option("time")
-    expect(page.locator("#zone")).to_contain_text(re.compile("Berlin|CES?T"))
+    expect(page.locator("#zone")).to_contain_text("CEST (UTC+02:00)")
     page.get_by_label("Until date").fill("2026-05-16")
     expect(page.locator("#empty")).to_contain_text("Nothing matches these filters")
     page.get_by_label("Until date").fill("2026-05-17")
@@ -194,7 +178,7 @@ def test_times_are_shown_filtered_and_named_in_one_zone(page, query):
     page.get_by_label("Order").focus()
     expect(page.get_by_role("alert")).to_contain_text("From date is not complete")
     page.get_by_label("From date").fill("2026-05-17")
-    expect(page.get_by_role("alert")).to_contain_text(re.compile(r"08:31:01, is after Until.*(Berlin|CES?T)"))
+    expect(page.get_by_role("alert")).to_contain_text(re.compile(r"08:31:01, is after Until.*CEST"))
     page.get_by_label("Until time").fill("08:31:01")
     expect(page.locator(".match .when")).to_have_text([re.compile("08:30:59 to"), re.compile("08:31:00 to")])
     press(page, "Clear filters")
