@@ -8,14 +8,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from dldp_tf.detection.boxes import Detections, corners, cut_out
+from dldp_tf.detection.boxes import Detections, cut_out
 from dldp_tf.detection.detector import Detector
 from dldp_tf.runtime.interpreters import usable_cores
 from dldp_tf.runtime.model import Model
+from dldp_tf.tracking.attention import Attention, Search, cells_under
 from dldp_tf.video.frames import Frame
 from dldp_tf.video.motion import MotionGate
-
-_LONGEST_REST = 30  # seconds after which the detector searches the whole frame, whatever has moved
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,7 +37,7 @@ class Look:
     people: People
 
     def changed_share(self, box: np.ndarray) -> float:
-        return float(_cells_under(box, self.changed, self.size).mean())
+        return float(cells_under(box, self.changed, self.size).mean())
 
 
 def look_at(frames: Iterable[Frame], detector: Detector, model: Model, min_motion: float) -> Iterator[Look]:
@@ -46,27 +45,17 @@ def look_at(frames: Iterable[Frame], detector: Detector, model: Model, min_motio
     ahead = 2 * usable_cores()
     # Looks wait here while the detector works ahead. Still ones hold no pixels, so many of them may wait.
     waiting: deque[tuple[Future[People], Callable[[People], Look], bool]] = deque()
-    # The oldest of these is always finished, so what is searched does not depend on which thread was faster.
-    latest: deque[tuple[Future[People], np.ndarray]] = deque(maxlen=ahead + 1)
-    gate, busy, searched_all = MotionGate(min_motion), 0, -np.inf
+    gate, attention, busy = MotionGate(min_motion), Attention(detector.min_score, ahead), 0
     pool = ThreadPoolExecutor(usable_cores())
     try:
         for frame in frames:
-            overdue = frame.time - searched_all >= _LONGEST_REST
-            motion = gate.compare(frame, force=overdue)
+            motion = gate.compare(frame, force=attention.is_overdue(frame.time))
             if motion.first:
-                latest.clear()
+                attention = Attention(detector.min_score, ahead)
             if motion.passed:
-                wanted = None
-                if overdue or not min_motion or len(latest) <= ahead:
-                    searched_all = frame.time
-                else:
-                    wanted = np.any([motion.changed, *(changed for _, changed in latest)], axis=0)
-                    found = latest[0][0].result().detections
-                    for box in found.boxes[found.scores >= detector.min_score / 2]:
-                        _cells_under(box, wanted, frame.size)[:] = True
-                people = pool.submit(_find_people, frame, wanted, detector, model)
-                latest.append((people, motion.changed))
+                search = attention.plan(frame.time, frame.size, motion.changed) if min_motion else Search()
+                people = pool.submit(_find_people, frame, search, detector, model)
+                attention.expect(functools.partial(_detections, people), motion.changed)
             facts = frame.number, frame.time, frame.size, motion.passed, motion.shift, motion.changed
             waiting.append((people, functools.partial(Look, *facts), motion.passed))
             busy += motion.passed
@@ -87,13 +76,11 @@ def people_in(frame: Frame, found: Detections, min_score: float, model: Model) -
     return People(found, crops, features)
 
 
-def _find_people(frame: Frame, wanted: np.ndarray | None, detector: Detector, model: Model) -> People:
-    pixels = frame.resized(*detector.working_size(*frame.size))
-    found = detector.candidates(pixels, frame.number, size=frame.size, wanted=wanted)
+def _find_people(frame: Frame, search: Search, detector: Detector, model: Model) -> People:
+    pixels = frame.resized(*detector.working_size(*frame.size, search.shortest))
+    found = detector.candidates(pixels, frame.number, size=frame.size, wanted=search.wanted, shortest=search.shortest)
     return people_in(frame, found, detector.min_score, model)
 
 
-def _cells_under(box: np.ndarray, mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """A view of the part of a mask that a box touches."""
-    left, top, right, bottom = (corners(box) * np.tile(np.divide(mask.shape[::-1], size), 2)).astype(int)
-    return mask[top : bottom + 1, left : right + 1]
+def _detections(people: Future[People]) -> Detections:
+    return people.result().detections

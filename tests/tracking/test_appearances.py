@@ -171,7 +171,7 @@ def test_a_checkpoint_of_format_1_resumes(street, model):
 
 def test_the_detector_is_asked_for_little_more_than_where_people_are(tmp_path, model, monkeypatch):
     class Watching(TrueBoxes):
-        def working_size(self, width, height):
+        def working_size(self, width, height, shortest=0):
             return width // 2, height // 2
 
         def _search(self, view):
