@@ -56,7 +56,12 @@ def write_clip(
     trail, around, others = seen.trail, None, []
     if blur or trail is None:
         best = seen.time or 0
-        around = survey(video.frames_between(min(first, best), max(last, best)), detector_of(seen.source, reader))
+        try:
+            around = survey(video.frames_between(min(first, best), max(last, best)), detector_of(seen.source, reader))
+        except (InputError, OSError):
+            if blur:
+                raise
+            around = Survey([], [], np.empty(0))  # It still plays, with the box on its best frame alone.
         trail = _followed(seen, around) if trail is None else trail
         others = [others_among(people, box_at(trail, t)) for t, people in zip(around.times, around.people, strict=True)]
     times: list[float] = []

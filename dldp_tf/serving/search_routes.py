@@ -198,11 +198,13 @@ def _as_json(results: Results) -> dict[str, Any]:
 
 def _zipped_case(results: Results, groups: list[list], reader: Reader, blur: bool) -> IO[bytes]:
     """The file has no name, so nothing is left behind however the reply ends."""
-    confirmed = sorted(results.confirmed, key=lambda match: -match.score)
-    results = dataclasses.replace(results, query=[read_picture(group[0]) for group in groups], matches=confirmed)
+    # A confirmed match keeps its rank. Those that the search does not list come after its last.
+    matches = list({match.appearance.key: match for match in [*results.matches, *results.confirmed]}.values())
+    ranks = [rank for rank, match in enumerate(matches, 1) if match.confirmed]
+    results = dataclasses.replace(results, query=[read_picture(group[0]) for group in groups], matches=matches)
     file = tempfile.TemporaryFile()  # noqa: SIM115
     with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(file, "w") as archive:
-        write_case(Path(folder), results, range(1, len(confirmed) + 1), reader, blur=blur)
+        write_case(Path(folder), results, ranks, reader, blur=blur)
         for path in sorted(Path(folder).iterdir()):
             archive.write(path, f"case/{path.name}")
     return file

@@ -108,3 +108,12 @@ def test_a_moment_is_the_frame_that_a_player_shows(video):
         assert np.abs(frame_at(video.path, seconds).astype(int) - frames[number][1]).mean() < 0.5
     with pytest.raises(InputError, match=r"no frame at 60 s; it lasts 4\.0 s"):
         frame_at(video.path, 60)
+
+
+def test_without_a_detector_a_clip_is_never_passed_off_as_blurred(video, tracked, tmp_path):
+    reader, (_, seen, _) = tracked
+    reader = Reader(reader.model, DetectorSettings(detector="gone"))
+    seen = dataclasses.replace(seen, source=Source(video.path, "video"), trail=None)
+    with pytest.raises(InputError, match="gone"):
+        write_clip(tmp_path / "a.mp4", seen, reader, blur=True)
+    assert is_outlined(np.asarray(write_clip(tmp_path / "a.mp4", seen, reader, blur=False).still), map(int, seen.box))

@@ -1,11 +1,14 @@
 """The page in headless Chromium, as a user meets it."""
 
 import hashlib
+import os
 import re
 import shutil
 import socket
 import subprocess
+import threading
 import zipfile
+from datetime import datetime
 from pathlib import Path
 
 import av
@@ -14,8 +17,11 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from dldp_tf import Index
 from dldp_tf.data.pictures import read_picture
+from dldp_tf.data.rendered.recordings import record_segments
 from dldp_tf.detection.boxes import cut_out
+from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.search.frames import frame_at
 from tests.galleries import pictures_in, wait_for
 from tests.serving.browsing import *  # noqa: F403
@@ -446,3 +452,27 @@ def test_errors_name_the_file_and_a_missing_detector_leaves_a_way_on(visit, serv
     expect(page.locator("#picker-status")).to_contain_text(re.compile("detector is not available.*Drag a box"))
     press(page, "Use the whole picture")
     expect(page.get_by_role("alert")).to_contain_text(f"With {scene.name}, the request passes the limit")
+
+
+def test_a_track_across_recorded_segments_is_played_and_handed_over_whole(visit, serve, site, query, tmp_path):
+    segments = list(record_segments(tmp_path / "gate", datetime(2026, 5, 17), people=1, frames=60, segment_frames=20))
+    for segment in segments:
+        os.utime(segment, (1, 1))
+    index, stop = Index(tmp_path / "index", site.model), threading.Event()
+    stop.wait = lambda timeout=None: stop.set()  # after one look at the folder
+    list(
+        index.follow(tmp_path / "gate", detection=DetectorSettings(detector=f"{tmp_path}/gate/{{name}}.txt"), stop=stop)
+    )
+    page = visit(serve(index=index.folder).base_url)
+    give(page, query)
+    press(page, "Open match 1 in its frame")
+    for button, segment in (("Play", 0), ("Later", 1), ("Earlier", 0)):
+        press(page, button)
+        expect(page.locator("#viewer [role=status]")).to_contain_text(segments[segment].name)
+    press(page, "Close")
+    press(page, "Confirm match 1")
+    press(page, "Hand over…")
+    page.get_by_label("Blur other people").uncheck()
+    with zipfile.ZipFile(downloaded(page, "Download the case")) as case:
+        rows = [(row["sha256"], row["others_blurred"]) for row in rows_of(case.read("case/matches.csv"))]
+    assert rows == [(hashlib.sha256(segment.read_bytes()).hexdigest(), "False") for segment in segments[:2]]

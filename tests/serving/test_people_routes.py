@@ -57,6 +57,7 @@ def test_a_stretch_that_makes_no_sense_is_refused(server, site, asked):
 def test_a_flag_that_cannot_be_obeyed_stops_the_start(dldp, video):
     for flags, message in (
         ({"allow_changes": True}, "no --index"),
+        ({"detector": "detr", "person_class": 3}, "--person_class does not apply"),
         ({"detector": "nowhere"}, "nowhere"),
         ({"detector": video.boxes_file}, "cannot find anyone in a new picture"),
     ):

@@ -3,6 +3,7 @@ import csv
 import io
 import shutil
 import threading
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -129,3 +130,19 @@ def test_without_an_index_the_model_folder_is_followed(serve, model, crops, tmp_
         model_like(model, folder, model_id="second")
         wait_for(lambda: replies[-1] == "second")
     assert client.get(MODEL).json()["model_version_status"][0]["version"] == "2"
+
+
+def test_a_case_keeps_ranks_and_holds_a_confirmed_match_that_the_search_does_not_list(serve, index, crops):
+    client, query = serve(index=index.folder), b64(pictures_in(crops)[0])
+    matches = search(client, query, top_k=24)["matches"]
+    body = {"query": [query] * 20, "top_k": 4, "confirmed": [matches[23]["id"], matches[1]["id"]]}
+    with zipfile.ZipFile(io.BytesIO(client.post("/api/case", json=body).raise_for_status().content)) as case:
+        rows = csv.DictReader(case.read("case/matches.csv").decode("utf-8-sig").splitlines())
+        assert [(row["rank"], row["path"]) for row in rows] == [("2", matches[1]["path"]), ("5", matches[23]["path"])]
+
+
+def test_a_search_says_what_it_did_not_cover(serve, index, scenes):
+    index.add(picture := pictures_in(scenes.path)[0])
+    found = search(serve(index=index.folder), {**b64(picture), "box": [0, 0, 50, 100]}, since="2026-05-17")
+    assert (found["gallery"], found["not_covered"]["no_clock"]) == (24, 1)
+    assert "clock" in found["not_covered_text"]
