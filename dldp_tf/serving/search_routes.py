@@ -34,6 +34,7 @@ from dldp_tf.site.threshold import FALSE_ALARM_RATE
 
 _CHANGE_SECONDS = 3  # how long a search waits while the index's folder is being replaced
 _MOST_MATCHES = 1000
+_LARGE_CROP = 2**21  # bytes; it waits for its batch at the size that the model would give it
 _CSV_COLUMNS = ("score", "same_person", "path", "camera", "clock", "frame", "time", "first_time", "last_time", "track")
 _CSV_BOX = ("x", "y", "width", "height")
 _CSV_LAST_COLUMNS = ("first_clock", "last_clock", "person")
@@ -86,13 +87,15 @@ class Keys(Body):
 def search_routes(service: Service) -> APIRouter:
     router = service.router("Search")
     handing_over = asyncio.Lock()  # one at a time leaves cores and memory for searches
+    decoding = asyncio.Semaphore(2)  # a small file can hold many pixels
 
     async def find(request: SearchRequest) -> tuple[Served, Results, list[list]]:
         deadline = time.monotonic() + _CHANGE_SECONDS
         while True:
             served = service.deployment.current
             try:
-                groups = await asyncio.to_thread(_query_pictures, request, served, service.settings)
+                async with decoding:
+                    groups = await asyncio.to_thread(_query_pictures, request, served, service.settings)
                 query = await _embedded(service, served, groups)
                 options = request.model_dump(exclude={"query", "same_person_only", "blur"})
                 results = await asyncio.to_thread(index_of(served).results, query, **options)
@@ -173,9 +176,11 @@ def _query_pictures(request: SearchRequest, served: Served, limits: ServerSettin
     groups: list[list] = []
     for (name, item), file in zip(sent, files, strict=True):
         try:
-            groups.append([cut_query(file, item.box) if item.box else read_picture(file)])
+            crop = cut_query(file, item.box) if item.box else read_picture(file)
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
+        size = served.model.card.height, served.model.card.width
+        groups.append([crop if crop.nbytes < _LARGE_CROP else read_picture(crop, size)])
     return groups + [
         list(seen.crops) for seen in stored(index, [item.match for item in request.query if item.match is not None])
     ]
