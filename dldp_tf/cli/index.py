@@ -82,13 +82,15 @@ def main(
         index.rebuild()
     if options.follow:
         for seen in index.follow_as_asked(options.input, request, prune=options.prune):
-            print(json.dumps({"id": seen.key, **seen.as_json()}), flush=True)
+            print(json.dumps({"key": seen.key, **seen.as_json()}), flush=True)
     # Adding comes first, so that a file which has only moved is not pruned.
     added = index.add_as_asked(options.input, request) if options.input else None
     if options.older_than:
         print(f"Files erased by age: {index.remove_older_than(options.older_than, camera=camera):,}.")
     if options.prune:
         print(f"Files pruned: {index.prune(camera=camera):,}.")
+    if given.names == {"index"}:
+        index.learn_if_missing()
     print(index.summary())
     if added:
         print(added.summary())

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from dldp_tf.detection.loading import load_detector
 from dldp_tf.errors import InputError
 from dldp_tf.index import folders, removing
 from dldp_tf.index.connection import connect
@@ -41,6 +42,8 @@ class Follower:
         if request.strict:
             coming = [Source(places[0] / "segment", kind) for kind in ("video", "scene")]
             refuse_idle_flags(request.flags, coming, self._reader)
+        if "{" not in request.flags.get("detector", "{"):
+            load_detector(self._reader.detection)  # One that cannot load stops the job now.
 
     def run(self, stop: threading.Event) -> Iterator[Appearance]:
         self._begin()
@@ -59,7 +62,7 @@ class Follower:
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[Writer]:
-        with writing(self._folder, self._reader.model, patient=True) as writer, writer.changing():
+        with writing(self._folder, self._reader.model, wait=math.inf) as writer, writer.changing():
             yield writer
 
     def _begin(self) -> None:
@@ -87,7 +90,10 @@ class Follower:
         videos = [source for source in plan.to_read if source.kind == "video"]
         for video in sorted(videos, key=lambda video: video.start or 0):
             if not stop.is_set():
-                yield from self._read_video(plan, place, video)
+                yield from self._read_video(plan, recording, video)
+        for source in sources:
+            if source.path in reader.skipped:
+                recording.retry(source.path)
         if not stop.is_set():
             listed = [*self._passed_over.get(place, []), *(source.path for source in sources)]
             with self._changing() as writer:
@@ -96,42 +102,39 @@ class Follower:
             self._passed_over[place] = recording.passed_over
 
     def _read_pictures(self, plan: Plan, stop: threading.Event) -> Iterator[Appearance]:
-        for batch in self._reader.batches([source for source in plan.to_read if source.kind != "video"]):
+        for batch in self._reader.batches([s for s in plan.to_read if s.kind != "video"], checked=True):
             with self._changing() as writer:
                 found = writer.database.appearances(plan.put(writer, _unless_erased(writer.database, batch)))
             yield from found
             if stop.is_set():
                 return
 
-    def _read_video(self, plan: Plan, place: Path, source: Source) -> Iterator[Appearance]:
+    def _read_video(self, plan: Plan, recording: RecordingFolder, source: Source) -> Iterator[Appearance]:
+        place = recording.path
         with connect(self._folder) as database, database.transaction(write=False):
             previous, handover, pause = _previous_segment(database, place, source)
             told = _latest_entry(database, source)
         resume = plan.resumes.get(source.path)
         handing = ({source.path: handover}, {source.path: pause}) if handover else ({}, {})
-        batches = self._reader.batches([source], plan.resumes, *handing)
-        try:
-            for batch in batches:
-                with self._changing() as writer:
-                    database, held = writer.database, writer.database.held_as(name_of(source))
-                    # Another command may have erased it, or gone on with it, since the last batch.
-                    if batch.continues and not (held and resume in (held.resume, None)):
-                        return
-                    if not _unless_erased(database, batch).sources:
-                        return
-                    before = previous and next(database.held("path = ?", (name_of(previous.source),)), None)
-                    found = database.appearances(plan.put(writer, batch, before))
-                    (held,) = database.held("path = ?", (name_of(source),))
-                    resume = held.resume
-                    _hand_over(database, place, held, before, batch)
-                yield from (seen for seen in found if (seen.first_time or 0) > told)
-        finally:
-            batches.close()  # type: ignore[attr-defined]
+        for batch in self._reader.batches([source], plan.resumes, *handing, checked=True):
+            with self._changing() as writer:
+                database, held = writer.database, writer.database.held_as(name_of(source))
+                # Another command may have erased it, or someone in it, since the last batch.
+                overtaken = batch.continues and not (held and held.resume == resume)
+                if overtaken or not _unless_erased(database, batch).sources:
+                    recording.retry(source.path)
+                    return
+                before = previous and database.held_as(name_of(previous.source))
+                found = database.appearances(plan.put(writer, batch, before))
+                (held,) = database.held("path = ?", (name_of(source),))
+                resume = held.resume
+                _hand_over(database, place, held, before, batch)
+            yield from (seen for seen in found if (seen.first_time or 0) > told)
 
     def _tidy(self) -> None:
         age, camera = self._request.older_than, self._request.labels.camera
         if age or self._prune:
-            with writing(self._folder, patient=True) as writer:
+            with writing(self._folder, wait=math.inf) as writer:
                 if age and (erased := removing.remove_older(writer, age, camera)):
                     _log.info(f"Files erased by age: {erased:,}.")
                 try:

@@ -21,6 +21,7 @@ from dldp_tf.ingest import inputs
 from dldp_tf.ingest.inputs import Labels
 from dldp_tf.ingest.reading import Reader, open_source
 from dldp_tf.ingest.records import Source, printable
+from dldp_tf.progress import progress
 
 _PICTURES = ("crop", "scene")
 _DETECTOR_DIGEST = "detector_digest"
@@ -55,7 +56,8 @@ class _Planner:
         named = {name_of(source): source for source in map(self._as_held, sources)}
         self._listed, self._tables = set(named), {source.table for source in sources}
         look_up = functools.partial(fingerprinted, self._database)
-        known = [found for source in named.values() if (found := self._reader.attempt(look_up, source))]
+        with progress(named.values(), label="comparing", unit="files") as listed:
+            known = [found for source in listed if (found := self._reader.attempt(look_up, source))]
         strangers = [(source, held) for source, held in known if not self._is_at_home(source, held)]
         # Moves come first, since a recorder that rotates its files gives each the name of another.
         strangers = [(source, held) for source, held in strangers if not self._has_moved_here(source)]

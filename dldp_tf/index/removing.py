@@ -53,7 +53,7 @@ def remove(writer: Writer, paths: Iterable[Path], camera: str | None = None) -> 
             digests.update(_digests_on_disk(path, {held.source.path for held in named}))
             found = {held.row: held for held in (*named, *_copies(database, named, digests))}
             found = {row: held for row, held in found.items() if camera in (None, held.source.camera)}
-            listed = sum(_unlist(database, name, "unread", camera) for name in spellings)
+            listed = sum(_unlist(database, name, camera) for name in spellings)
             if not (found or listed or _was_erased(database, spellings, digests, camera)):
                 whose = f'of camera "{camera}" ' if camera else ""
                 raise InputError(f"{writer.folder} holds nothing {whose}from {path}; nothing was removed.")
@@ -83,7 +83,7 @@ def prune(writer: Writer, camera: str | None = None) -> int:
     with writer.changing() as database:
         chosen = database.held("?1 ISNULL OR camera = ?1", (camera,))
         missing = [held for held in chosen if _has_gone(database, held)]
-        _refuse_absent_folders(database, missing)
+        _refuse_absent_folders(database, [held for held in missing if not _is_double(database, held.source)])
         gone = [held.row for held in missing if not pass_to_copy(database, held)]
         writer.drop(gone, scrub=True)
         for table in ("copies", "unread"):
@@ -164,11 +164,14 @@ def _was_erased(database: Database, spellings: set[Path], digests: set[bytes], c
     return any(by_name) or any(database.value(query + "digest = ?1", (digest, camera)) for digest in digests)
 
 
-def _unlist(database: Database, path: Path, table: str, camera: str | None) -> int:
+def _unlist(database: Database, path: Path, camera: str | None) -> int:
+    """Files and inputs that were never read are no longer missed. Returns their number."""
     condition, names = at_or_below(path)
-    return database.run(
-        f"DELETE FROM {table} WHERE {condition} AND (? ISNULL OR camera = ?4)", (*names, camera)
-    ).rowcount
+    query = f"DELETE FROM unread WHERE {condition} AND (? ISNULL OR camera = ?4)"
+    count = database.run(query, (*names, camera)).rowcount
+    if camera is None:
+        count += database.run(f"UPDATE inputs SET unfinished = 0 WHERE unfinished AND {condition}", names).rowcount
+    return count
 
 
 def _drop_empty_inputs(database: Database, path: Path) -> None:
@@ -185,6 +188,12 @@ def _has_gone(database: Database, held: Held) -> bool:
         return False
     pictures = database.run("SELECT path FROM pictures WHERE source = ?", (held.row,)).fetchall()
     return all(_is_missing(as_path(name)) for (name,) in pictures)
+
+
+def _is_double(database: Database, gone: Source) -> bool:
+    """In format 1, a folder that was moved and added again was held twice."""
+    twins = database.held("digest = ? AND camera IS ? AND start IS ?", (gone.digest, gone.camera, gone.start))
+    return any(not _is_missing(twin.source.path) for twin in [*twins])
 
 
 def _is_missing(path: Path) -> bool:

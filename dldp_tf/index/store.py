@@ -25,12 +25,14 @@ from dldp_tf.index.following import Follower
 from dldp_tf.index.own_model import OtherModelError, model_for, require_model
 from dldp_tf.index.plans import Added, Request
 from dldp_tf.index.segments import SegmentFiles
+from dldp_tf.index.stored_site import LESSONS_FILE, SITE_FOLDER
 from dldp_tf.index.writer import Writer, writing
 from dldp_tf.ingest.clocks import parse_clock
 from dldp_tf.ingest.inputs import real_path
 from dldp_tf.ingest.records import Appearance, Source
 from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.runtime.model import Model
+from dldp_tf.site.neighbours import EXACT_ROWS
 from dldp_tf.video.settings import VideoSettings
 
 Place = str | os.PathLike[str]
@@ -93,7 +95,7 @@ class Store:
         """Adds one person's track from your own tracker, as one appearance. Adding it again changes nothing.
 
         Args:
-            crops: Of that person, in the order taken: paths, encoded bytes or RGB arrays. Up to eight are kept.
+            crops: Of that person, in the order taken: paths, encoded bytes or RGB arrays. Up to 32 are kept.
             clock: When the person was seen.
 
         Returns:
@@ -197,6 +199,12 @@ class Store:
         model = self.model
         with writing(self.folder) as writer:
             writer.rebuild(model)
+
+    def learn_if_missing(self) -> None:
+        """For an old index that is too large for a search to learn its site in passing. Needs the right to write."""
+        if len(self) > EXACT_ROWS and not (self.folder / SITE_FOLDER / LESSONS_FILE).exists():
+            with contextlib.suppress(InputError, OSError), writing(self.folder, wait=0):
+                pass  # Every writer ends by learning.
 
     def coverage(self, filters: Filters | None = None) -> Gaps:
         """What a search under these filters does not cover.

@@ -34,10 +34,10 @@ _log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
-def writing(folder: Path, model: Model | None = None, *, patient: bool = False) -> Iterator["Writer"]:
+def writing(folder: Path, model: Model | None = None, *, wait: float | None = None) -> Iterator["Writer"]:
     """The index's only writer. With the `model` of vectors to come, a missing index is started.
 
-    A `patient` writer waits for its turn however long that takes.
+    It waits for another writer to end for `wait` seconds, or by default for a few.
     """
     if not is_index(folder):
         if model is None:
@@ -45,7 +45,7 @@ def writing(folder: Path, model: Model | None = None, *, patient: bool = False) 
         if folder.exists() and (folder.is_file() or any(not path.name.startswith(".") for path in folder.iterdir())):
             raise InputError(f"{folder} exists and is not an index; name a new or empty folder.")
         private_folder(folder)
-    with _turn(folder, np.inf if patient else WAIT_SECONDS):
+    with _turn(folder, WAIT_SECONDS if wait is None else wait):
         if model and not is_index(folder):
             create(folder, model.model_id)
         with connect(folder, write=True) as database:
@@ -107,9 +107,14 @@ class Writer:
         require_model(self.folder, database.state().model_id, batch.embeddings.model_id)
         self._drop_staged()
         batch = forgetting.without_forgotten(database, batch)
+        earlier = []
         if not batch.continues:
-            self.drop([row for row in map(database.row_of, batch.sources) if row])
+            query = "SELECT id, added, path, digest FROM sources WHERE path = ?"
+            earlier = [row for source in batch.sources for row in database.run(query, (name_of(source),))]
+            self.drop([row[0] for row in earlier])
         named = {name_of(source): database.put_source(source, batch.resume) for source in batch.sources}
+        # Reading a file again must not put off its erasure by age.
+        database.run_many("UPDATE sources SET added = ? WHERE path = ? AND digest = ?", [row[1:] for row in earlier])
         new, ids, vectors = [], [], batch.embeddings.embeddings.copy()
         for position, seen in enumerate(batch.appearances):
             row = named[name_of(seen.source)]

@@ -116,6 +116,14 @@ def test_age_goes_by_the_clock_or_else_by_the_adding(run, site, crops, monkeypat
     assert site.remove_older_than(timedelta(days=28)) == 4
 
 
+def test_reading_a_file_again_does_not_make_it_younger(run, site, video, monkeypatch):
+    run(input=video.path, detector=video.boxes_file)
+    later = time.time() + 7200
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert "1 replaced" in run(input=video.path, lost_seconds=1).out
+    assert site.remove_older_than("1h") == 1
+
+
 def test_pruning_drops_what_has_gone_but_not_an_absent_folder(run, site, own_crops, tmp_path):
     site.add(own_crops)
     traces = traces_of(appearances_in(site)[0])

@@ -167,6 +167,17 @@ def test_a_segment_waits_until_it_is_finished(site, recorded, tmp_path, monkeypa
     assert counts == [0, 0, 1, 1, 2]
 
 
+def test_a_segment_whose_boxes_come_late_is_tried_again(site, gate, recorded, tmp_path, monkeypatch):
+    monkeypatch.setattr(recordings, "RETRY_SECONDS", 0)
+
+    def deliver():
+        assert site.coverage().skipped.count == 3
+        shutil.copytree(recorded[0][0].parent, tmp_path / "boxes")
+
+    told = follow(site, gate, (None, DetectorSettings(detector=f"{tmp_path}/boxes/{{name}}.txt")), deliver)
+    assert (len(told), site.coverage().text()) == (3, "")
+
+
 def test_old_segments_are_erased_or_never_read(site, gate, recorded, monkeypatch):
     clock = [START.timestamp() + 3600 + 3]
     monkeypatch.setattr("time.time", lambda: clock[0])
@@ -192,4 +203,4 @@ def test_the_command_prints_a_line_for_each_appearance(site, gate, recorded, tin
         process.kill()
         assert not process.stdout.read()
     assert sorted(line["camera"] for line in lines) == ["gate"] * 3 + ["hall"] * 3
-    assert {"id", "path", "box", "clock", "first_time"} <= lines[0].keys()
+    assert {"key", "path", "box", "clock", "first_time"} <= lines[0].keys()

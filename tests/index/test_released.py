@@ -1,6 +1,7 @@
 """What the first release stored opens in this one."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import shutil
@@ -157,3 +158,11 @@ def test_a_person_forgotten_in_an_old_index_stays_out(dldp, old, footage):
     assert not traces_in(old.folder, traces)
     dldp("index", index=old.folder, input=footage / "whole.mp4", detector=footage / "whole.txt")
     assert [seen.first_time for seen in appearances_in(old) if seen.source.camera == "gate"] == [kept.first_time]
+
+
+def test_pruning_mends_a_folder_that_the_release_held_twice(old, footage):
+    old.add([footage / "crops", footage / "scenes", footage / "whole.mp4"])
+    with writing(old.folder) as writer, writer.changing() as database:
+        database.run("UPDATE sources SET path = ? WHERE resume NOTNULL", (os.fsencode(footage / "half.mp4"),))
+        database.put_source(dataclasses.replace(old.sources()[0], path=footage.with_name("before") / "a.jpg"), None)
+    assert (old.prune(), len(old.sources())) == (1, 12)
