@@ -40,7 +40,8 @@ def test_an_index_filled_bit_by_bit_answers_as_the_files_do(dldp, index, crops, 
     expected.sort(key=lambda match: -match["score"])
     found = search(gallery=index.folder).json()["matches"]
     assert [match.pop("score") for match in found] == pytest.approx([m.pop("score") for m in expected], abs=1e-5)
-    assert [{**match, "same_person": None} for match in found] == [{**m, "same_person": None} for m in expected]
+    verdicts = {"same_person": None, "person": None}
+    assert [match | verdicts for match in found] == [match | verdicts for match in expected]
 
 
 def test_adding_again_changes_nothing(index, own_crops, monkeypatch):

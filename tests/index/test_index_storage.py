@@ -57,7 +57,7 @@ def test_any_history_gives_the_scores_of_what_is_left(model, tmp_path, monkeypat
             expert, camera = probe.domain[0], ["1"] * (step % 2)
             scores = embeddings_of(model, seeds.values()).embeddings[:, expert] @ probe.embeddings[0, expert]
             expected = {name: score for name, score in zip(seeds, scores, strict=True) if name % 2 or not camera}
-            found = index.search(probe, 5, camera=camera)
+            found = index.search(probe, 5, camera=camera, site=False)
             assert [m.score for m in found] == pytest.approx(sorted(expected.values())[::-1][:5], abs=tolerance)
             assert [m.score for m in found] == pytest.approx([expected[int(m.path.name)] for m in found], abs=tolerance)
     assert len(index) == len(seeds) == sum(len(np.load(file)) for file in tmp_path.glob("segments/*/ids.npy"))
