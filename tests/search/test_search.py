@@ -1,6 +1,7 @@
 import html
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,8 +12,10 @@ from PIL import Image
 
 import dldp_tf
 from dldp_tf.detection.boxes import cut_out, iou
+from dldp_tf.index.filters import Filters
 from dldp_tf.ingest import reading
 from dldp_tf.search.reranking import RerankSettings, expert_scorer
+from dldp_tf.search.wording import zone_text
 from dldp_tf.video.decoding import open_video
 from tests.galleries import model_like, pictures_in, threshold_at
 
@@ -172,3 +175,82 @@ def test_bad_input_gets_one_message(dldp, crops, tmp_path, monkeypatch, flags, m
     outcome = dldp("search", **{"query": pictures_in(crops)[0], "gallery": crops, **flags})
     assert (outcome.status, outcome.out) == (2, "")
     assert message in outcome.err
+
+
+@pytest.fixture(scope="module")
+def indexed(model, crops, tmp_path_factory):
+    """Two people have a camera and a clock; the others have neither."""
+    index = dldp_tf.Index(tmp_path_factory.mktemp("search") / "index", model)
+    index.add(crops / "0001", camera="gate", start="2026-05-17T09:00:00")
+    index.add(crops / "0002", camera="hall", start="2026-05-17T10:00:00")
+    index.add(crops / "0003")
+    return index.folder
+
+
+@pytest.mark.parametrize(
+    ("gallery", "flags"),
+    [
+        ("index", {"min_score": 0.5}),
+        ("index", {"scenes": True}),
+        ("index", {"frame_rate": 5}),
+        ("index", {"lost_seconds": 3}),
+        ("crops", {"min_score": 0.5}),
+        ("crops", {"rotate": 90}),
+        ("crops", {"rerank_k1": 5}),
+        ("crops", {"clip_ranks": 1}),
+        ("crops", {"blur": False}),
+    ],
+)
+def test_a_flag_that_would_change_nothing_is_refused(dldp, crops, indexed, gallery, flags):
+    outcome = dldp("search", query=pictures_in(crops)[0], gallery={"index": indexed, "crops": crops}[gallery], **flags)
+    assert (outcome.status, outcome.out) == (2, "")
+    assert f"--{next(iter(flags))} does not apply" in outcome.err
+
+
+def test_a_report_replaces_only_a_report(dldp, crops, tmp_path):
+    flags = {"query": pictures_in(crops)[0], "gallery": crops / "0001", "report": tmp_path / "found.html"}
+    assert dldp("search", **flags).status == dldp("search", **flags).status == 0
+    flags["report"].write_text("<p>My own page")
+    assert dldp("search", **flags).status == 2
+    assert flags["report"].read_text() == "<p>My own page"
+
+
+def test_every_output_names_its_filters_and_what_they_could_not_cover(dldp, crops, indexed, tmp_path):
+    flags = {"query": pictures_in(crops)[0], "gallery": indexed, "since": "2026-05-17T09:30", "camera": "hall"}
+    shown = dldp("search", report=tmp_path / "found.html", **flags).out
+    report = html.unescape((tmp_path / "found.html").read_text())
+    for text in (shown, report):
+        assert f"on hall from 2026-05-17 09:30:00 {zone_text(Filters(since=flags['since']).period()[0])}" in text
+        assert "as they have no clock: 4." in text
+    assert "no identification" in report
+    assert "Time zone" in report
+    found = dldp("search", json=True, **flags).json()
+    assert (found["not_covered"]["no_clock"], found["gallery"]) == (4, 4)
+    assert found["filters"] == {"camera": ["hall"], "since": "2026-05-17T09:30"}
+    assert all(isinstance(match["person"], int) for match in found["matches"])
+
+
+def test_files_that_were_passed_over_are_named(dldp, own_crops):
+    (own_crops / "recording.xyz").write_bytes(b"of a kind unknown")
+    flags = {"query": pictures_in(own_crops)[0], "gallery": own_crops}
+    assert "recording.xyz" in dldp("search", **flags).out
+    found = dldp("search", json=True, **flags)
+    assert found.status == 0
+    assert str(own_crops / "recording.xyz") in found.json()["not_covered"]["passed_over"]
+
+
+def test_the_query_may_be_a_moment_in_a_video(dldp, crops, video, tmp_path):
+    Image.fromarray(open_video(video.path).frame(10).pixels).save(tmp_path / "frame.png")
+    flags = {"gallery": crops, "box": box_flag(video.boxes[9][1]), "json": True}
+    expected = dldp("search", query=tmp_path / "frame.png", **flags).json()["matches"]
+    assert dldp("search", query=video.path, at="0:00.92", rotate=0, **flags).json()["matches"] == expected
+    for moment, message in (({}, "one --at"), ({"at": "noon"}, "1:02.5"), ({"at": "9:00"}, "no frame at 540")):
+        assert message in dldp("search", query=video.path, **moment, **flags).err
+
+
+def test_clips_are_handed_over_by_rank(dldp, crops, video, tmp_path):
+    flags = {"query": pictures_in(crops)[0], "gallery": video.path, "detector": video.boxes_file}
+    assert dldp("search", clips=tmp_path / "case", clip_ranks=2, **flags).status == 0
+    assert [path.name[:3] for path in (tmp_path / "case").glob("*.mp4")] == ["002"]
+    assert re.findall(r'<article id="match-(\d+)"', (tmp_path / "case" / "report.html").read_text()) == ["2"]
+    assert "elsewhere" in dldp("search", clips=tmp_path / "case", report=tmp_path / "case" / "x.html", **flags).err

@@ -47,3 +47,10 @@ def test_too_little_data_gives_no_verdict():
     assert calibrate(strangers(9, 0), samples(9)) is None
     assert calibrate(strangers(0, 0), []) is None
     assert plain_chances(None, np.ones((1, 3)), np.array([0]), 3) is None
+
+
+def test_a_gallery_in_which_everyone_looks_alike_raises_the_bar():
+    threshold = {"experts": [{"location": -0.17, "scale": 0.35}]}
+    colour, grey = ([0.74, *np.linspace(low, 0.5, 19)] for low in (-0.3, 0.2))
+    scores = np.array([colour, grey])
+    assert (plain_chances(threshold, scores, np.zeros(2, int), 20, scores)[:, 0] <= 0.05).tolist() == [True, False]
