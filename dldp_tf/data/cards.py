@@ -1,20 +1,19 @@
 """Data set cards: TOML files that say how a set lies on disk and how it is tested."""
 
+import functools
+import json
 import re
 import tomllib
-import typing
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal
 
 from dldp_tf.errors import InputError
 from dldp_tf.storage import check_version, packaged
 
 FORMAT_VERSION = 1
 SPLITS = ("train", "query", "gallery")
-
-Part = TypeVar("Part")
 
 
 @dataclass(frozen=True)
@@ -26,10 +25,13 @@ class FileRule:
 
     pattern: str
     folder: str = "."
-    split: str | None = None
+    split: Literal["train", "query", "gallery"] | None = None
     person: str | None = None
     camera: str | None = None
     tracklet: str | None = None
+
+    def __post_init__(self) -> None:
+        re.compile(self.pattern)
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,17 @@ class Protocol:
 
     people: str = "given"  # who is tested: "given" by the files, "random", or a published list (see trials.py)
     trials: int = 1
-    test_share: float | int = 0.5
+    test_share: float = 0.5
     queries: str = "first_camera"  # or "one_per_camera", "one_per_person"
     single_shot: bool = False  # one gallery picture a person
     distractor_camera: str | None = None  # only this camera's distractors join the gallery
     tracklets: bool = False  # tracklets are ranked, not pictures
+    queries_in_gallery: bool = True  # MARS: its query tracklets are candidates too
     scenes: str | None = None  # a person-search benchmark: see evaluation/search_settings.py
+
+    def __post_init__(self) -> None:
+        if self.trials < 1 or not 0 < self.test_share <= 1:
+            raise ValueError("expected at least one trial, and a test_share above 0 and at most 1")
 
 
 @dataclass(frozen=True)
@@ -70,8 +77,13 @@ class Card:
     people_of: str = ""  # cards with the same value give one person the same label
     overlaps: Sequence[str] = ()  # `people_of` of other sets that show these people under other labels
     boxes: Sequence[str] = ()  # CUHK03's kinds of box
+    training_lists: Sequence[str] = ("train",)  # MSMT17's lists that make up the training split
     expected: Mapping[str, int] = field(default_factory=dict)
     protocol: Protocol = Protocol()
+
+    def __post_init__(self) -> None:
+        if not self.layouts:
+            raise ValueError("expected at least one of [[layouts]]")
 
     def places(self, data_root: Path) -> Iterator[tuple[Layout, Path]]:
         """Each layout with the top folders under `data_root` that seem to hold it."""
@@ -98,46 +110,25 @@ def named_card(name: str) -> Card:
 
 
 def read_card(path: Path) -> Card:
+    import pydantic  # Slow to import, and most commands read no card.
+
     try:
-        fields = _fields(path)
-        layouts = [
-            _checked(Layout(**{**layout, "files": [_rule(rule) for rule in layout.get("files", ())]}))
-            for layout in fields.pop("layouts")
-        ]
-        if not layouts:
-            raise KeyError("layouts")
-        protocol = _checked(Protocol(**fields.pop("protocol", {})))
-        if protocol.trials < 1 or not 0 < protocol.test_share <= 1:
-            raise TypeError("expected at least one trial, and a test_share above 0 and at most 1")
-        return _checked(Card(path.stem, layouts, protocol=protocol, **fields))
-    except KeyError as error:
-        raise InputError(f"{path} is not a data set card: it has no {error}. See docs/datasets.md.") from error
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError, TypeError, AttributeError, re.error) as error:
-        raise InputError(f"{path} is not a data set card: {error}. See docs/datasets.md.") from error
+        # As JSON, because strict checking then takes tables for dataclasses, and still no text for a number.
+        text = json.dumps(_fields(path) | {"name": path.stem})
+        return _checker().validate_json(text, strict=True, extra="forbid")
+    except pydantic.ValidationError as error:
+        found = error.errors()[0]
+        reason = f"{'.'.join(map(str, found['loc']))}: {found['msg']}".lstrip(": ")
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, TypeError, re.error) as error:
+        reason = str(error)
+    raise InputError(f"{path} is not a data set card: {reason}. See docs/datasets.md.")
 
 
-def _rule(fields: dict[str, Any]) -> FileRule:
-    rule = _checked(FileRule(**fields))
-    re.compile(rule.pattern)
-    if rule.split not in (*SPLITS, None):
-        raise TypeError(f'split is "{rule.split}"; expected train, query or gallery')
-    return rule
+@functools.cache
+def _checker() -> Any:
+    import pydantic
 
-
-def _checked(part: Part) -> Part:
-    """Raises TypeError unless each field has its declared type."""
-    for name, hint in typing.get_type_hints(type(part)).items():
-        value, kind = getattr(part, name), typing.get_origin(hint)
-        if kind is Sequence:
-            fits = isinstance(value, list | tuple) and all(isinstance(item, hint.__args__) for item in value)
-            expected = f"a list of {hint.__args__[0].__name__}"
-        elif kind is Mapping:
-            fits, expected = all(isinstance(item, int) for item in value.values()), "whole numbers"
-        else:
-            fits, expected = isinstance(value, hint), getattr(hint, "__args__", [hint])[0].__name__
-        if not fits:
-            raise TypeError(f"{name} is {value!r}; expected {expected}")
-    return part
+    return pydantic.TypeAdapter(Card)
 
 
 def _fields(path: Path) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -18,7 +19,11 @@ from dldp_tf.models.resnet import is_resnet, resnet_stages, with_timm_names
 from dldp_tf.models.settings import NetworkSettings
 from dldp_tf.plugins import is_plugin, load_plugin
 
-_FROM_SCRATCH = {"inception": inception_stages, "small": small_stages}
+_FROM_SCRATCH: dict[str, Callable[[], list[Block]]] = {
+    "inception": inception_stages,
+    "inception_narrow": partial(inception_stages, narrow=True),
+    "small": small_stages,
+}
 _KINDS = r"dinov2|mobilenetv3_large_\d+|resnet\d*|wide_resnet\d+_2"  # as timm's and transformers' configs name them
 _REQUIRED: dict[str, dict[str, Any]] = {
     "resnet": {"hidden_act": "relu", "downsample_in_first_stage": False, "downsample_in_bottleneck": False},
@@ -36,7 +41,7 @@ def backbone_stages(settings: NetworkSettings) -> list[Block]:
     if is_plugin(name):
         return list(load_plugin(name)(settings))
     if "/" not in name:
-        raise InputError(f'backbone is "{name}"; expected inception, small, a hub name or file.py:function.')
+        raise InputError(f'backbone is "{name}"; expected {", ".join(_FROM_SCRATCH)}, a hub name or file.py:function.')
     pretrained = find_pretrained(name)
     _check_config(pretrained)
     weights = pretrained.weights()

@@ -7,10 +7,12 @@ from keras import layers
 from dldp_tf.models.layers import Block, Tensor, batch_norm, normalize_pixels
 
 
-def inception_stages() -> list[Block]:
+def inception_stages(narrow: bool = False) -> list[Block]:
+    """`narrow` has half the filters in the stem and a quarter in the blocks, for a CPU."""
     # Table 2 prints 128 filters for the last pair, but its output sizes need 256.
-    blocks = [partial(block, filters=filters) for filters in (64, 128, 256) for block in (_block_a, _block_b)]
-    return [_stem, *blocks]
+    stem, *widths = (16, 16, 32, 64) if narrow else (32, 64, 128, 256)
+    blocks = [partial(block, filters=filters) for filters in widths for block in (_block_a, _block_b)]
+    return [partial(_stem, filters=stem), *blocks]
 
 
 def small_stages() -> list[Block]:
@@ -29,10 +31,10 @@ def _convolve(features: Tensor, filters: int, size: int, stride: int = 1) -> Ten
     return layers.ReLU()(batch_norm()(convolution(features)))
 
 
-def _stem(pixels: Tensor) -> Tensor:
+def _stem(pixels: Tensor, filters: int) -> Tensor:
     features = normalize_pixels(pixels)
     for _ in range(4):
-        features = _convolve(features, 32, 3)
+        features = _convolve(features, filters, 3)
     return layers.MaxPooling2D(2)(features)
 
 

@@ -9,8 +9,8 @@ from dldp_tf.settings import Settings, setting
 class NetworkSettings(Settings):
     backbone: str = setting(
         "timm/resnet18.a1_in1k",
-        help="inception (the paper's), small, a ResNet, MobileNetV3 or DINOv2 on the model hub (NAME or "
-        "NAME@REVISION) or in a folder, or file.py:function.",
+        help="inception (the paper's), inception_narrow, small, a ResNet, MobileNetV3 or DINOv2 on the model hub "
+        "(NAME or NAME@REVISION) or in a folder, or file.py:function.",
     )
     blocks: int | None = setting(None, minimum=1, help="Keep only this many of a transformer's blocks.")
     height: int = setting(128, minimum=16, help="Input height in pixels.")

@@ -72,7 +72,8 @@ def fit(task: Task, checkpoint: Path, logs: Path, learning: LearningSettings, jo
             losses = task.losses(batch)
             # Each replica computes the global loss, and their gradients are summed.
             total = tf.add_n(list(losses.values())) / strategy.num_replicas_in_sync
-        gradients = tape.gradient(total, [weights for _, weights, _ in groups], unconnected_gradients="zero")
+        variables = [[weight.value for weight in weights] for _, weights, _ in groups]
+        gradients = tape.gradient(total, variables, unconnected_gradients="zero")  # as without a softmax
         for (optimizer, weights, _), own in zip(groups, gradients, strict=True):
             optimizer.apply(own, weights)
         return losses, batch.rows

@@ -32,7 +32,9 @@ EXPECTED = {
     "market1501": (40, 8, 2),
     "market1501_val": (16, 4, 2),
     "mars": (72, 8, 2),
-    "msmt17": (32, 16, 4),
+    "mars_torchreid": (48, 8, 2),
+    "msmt17": (24, 16, 3),
+    "msmt17_trainval": (32, 16, 4),
     "prid2011": (16, 8, 2),
     "prid2011_video": (42, 7, 2),
     "prid2011_video_swapped": (42, 7, 2),
@@ -120,6 +122,13 @@ def test_mars_keeps_its_queries_in_the_gallery_and_needs_no_name_lists(tmp_path)
         load_dataset("mars", tmp_path)
 
 
+def test_torchreids_mars_gallery_is_the_official_one_without_the_queries(root):
+    official, theirs = (load_dataset(name, root) for name in ("mars", "mars_torchreid"))
+    queries = {sample.picture for sample in official.split("query")}
+    assert theirs.split("query") == official.split("query")
+    assert theirs.split("gallery") == [sample for sample in official.split("gallery") if sample.picture not in queries]
+
+
 def test_hda_is_cut_from_its_video(tmp_path):
     layouts.hda_video(tmp_path, people=2)
     samples = load_dataset("hda", tmp_path).samples
@@ -189,9 +198,11 @@ def test_a_users_card_reads_files_beside_it(tmp_path):
         ("people = 2", "people = ", "line 1"),
         ("expected", "format_version = 9\nexpected", "Upgrade"),
         ("files", 'reader = "os"\nfiles', 'reader is "os"'),
-        ("files", 'junk = "-1"\nfiles', "junk is '-1'; expected a list"),
-        ("folder =", 'split = "test", folder =', 'split is "test"'),
-        ("expected", 'protocol = { trials = "10" }\nexpected', "trials is '10'"),
+        ("files", 'junk = "-1"\nfiles', "layouts.0.junk: .* array"),
+        ("folder =", 'split = "test", folder =', "split: .* 'train', 'query' or 'gallery'"),
+        ("expected", 'protocol = { trials = "10" }\nexpected', "protocol.trials: .* integer"),
+        ("expected", "protocol = { trials = 0 }\nexpected", "at least one trial"),
+        ("[[layouts]]\nfiles", "files", "layouts|files"),
     ],
 )
 def test_a_bad_card_is_explained(tmp_path, old, new, message):

@@ -1,5 +1,6 @@
 import shutil
 
+import keras
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -103,6 +104,20 @@ def test_other_starts_find_other_domains(tiny_run, tiny_flags, dldp, tmp_path, s
     assert dldp("discover", **tiny_flags | flags).status == 0
     ours, usual = (Run(folder).discovery.arrays("domains")["domain"] for folder in (tmp_path, tiny_run))
     assert 0.05 < np.mean(ours == usual) < 0.95
+
+
+def test_a_downloaded_backbone_is_kept_for_a_stopped_run(tiny_flags, dldp, tmp_path, monkeypatch):
+    flags = tiny_flags | {"backbone": "some/model", "workdir": tmp_path, "baseline_steps": 1, "losses": "triplet"}
+
+    def stop(*arguments):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("dldp_tf.models.backbones.backbone_stages", lambda settings: [keras.layers.Conv2D(4, 3)])
+        patch.setattr("dldp_tf.training.baseline._finish", stop)
+        assert dldp("train_baseline", **flags).status == 130
+    monkeypatch.setattr("dldp_tf.models.backbones.backbone_stages", stop)
+    assert dldp("train_baseline", **flags).status == 0
 
 
 def test_researchers_plug_in_a_backbone_and_a_loss(tiny_flags, dldp, tmp_path):

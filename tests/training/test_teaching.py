@@ -1,14 +1,21 @@
 import json
 import shutil
+import stat
 
 import numpy as np
 import pytest
+import tensorflow as tf
+from scipy.special import softmax
+from scipy.stats import entropy, ortho_group
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import dldp_tf
 from dldp_tf.data.pictures import read_picture
 from dldp_tf.data.rendered import render_dataset
+from dldp_tf.models.losses import Predictions, similarity_imitation
 from dldp_tf.models.weights import load_model
 from dldp_tf.runtime.embeddings import unit_length
+from dldp_tf.training import loop
 from dldp_tf.training.recolouring import recolour, with_recoloured_copies
 from dldp_tf.training.run import WEIGHTS_FILE, Run
 from dldp_tf.training.sampling import Lookalikes, Sampler
@@ -66,6 +73,10 @@ def test_a_teacher_that_does_not_fit_is_refused_before_training(tiny_run, tiny_f
     bare = shutil.copytree(tiny_run / "model", tmp_path / "bare", ignore=shutil.ignore_patterns("*.safetensors"))
     for flags, message in [
         ({"imitation": 1}, "give --teacher"),
+        ({"teacher": bare, "online_teacher": True}, "give --imitation"),
+        ({"teacher": bare, "online_teacher": True, "imitation": 1}, "online_teacher needs the whole model folder"),
+        ({"teacher": bare, "unlabelled_per_batch": 2}, "give --unlabelled"),
+        ({"teacher": bare, "imitation": 1, "unlabelled": tmp_path / "none"}, "expected a folder with crops"),
         ({"teacher": tmp_path}, "not a model folder"),
         ({"teacher": bare, "dimensions": 8}, "16, as in --teacher"),
         ({"start_from": tiny_run / "model", "height": 64}, "--start_from has 32"),
@@ -74,6 +85,75 @@ def test_a_teacher_that_does_not_fit_is_refused_before_training(tiny_run, tiny_f
         outcome = dldp("pipeline", **tiny_flags | flags, workdir=tmp_path / "run")
         assert outcome.status == 2 and message in outcome.err
     assert not (tmp_path / "run").exists()
+
+
+def test_a_stopped_run_goes_on_without_the_models_that_it_began_with(tiny_run, tiny_flags, dldp, tmp_path, monkeypatch):
+    earlier, workdir = shutil.copytree(tiny_run / "model", tmp_path / "earlier"), tmp_path / "run"
+    flags = tiny_flags | {"teacher": earlier, "start_from": earlier, "imitation": 5, "online_teacher": True}
+    flags |= {"baseline_steps": 2, "workdir": workdir, "checkpoint_seconds": 0}
+    save = loop._save
+
+    def save_then_stop(*arguments):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "_save", save_then_stop)
+        assert dldp("train_baseline", **flags).status == 130
+    assert stat.S_IMODE(workdir.stat().st_mode) == 0o700
+    starting = dldp_tf.load(earlier).card.scores["held_out"]
+    shutil.rmtree(earlier)
+    assert "install the release" in dldp("train_baseline", **flags | {"teacher": tiny_run / "baseline_model"}).err
+    outcome = dldp("train_baseline", **flags)
+    assert f"on 12 held-out people; the starting model has {starting['map']:.1f}" in outcome.out, outcome.err
+
+
+def test_fine_tuning_on_60_people_keeps_a_threshold_and_reports_both_models(tiny_run, tiny_flags, dldp, tmp_path):
+    table = render_dataset(tmp_path / "site", people=60, cameras=2, pictures_per_camera=1, seed=9)
+    flags = {"start_from": tiny_run / "model", "dimensions": 16, "baseline_steps": 40, "tfds_dir": tmp_path}
+    outcome = dldp("pipeline", "--flagfile=finetune.cfg", **flags, datasets=table, workdir=tmp_path / "run")
+    assert outcome.status == 0, outcome.err
+    assert "on 20 held-out people; the starting model has" in outcome.out.splitlines()[-1]
+    card = dldp_tf.load(tmp_path / "run/model").card
+    assert card.threshold["people"] == card.scores["starting_model"]["people"] == 20
+    log = (tmp_path / "run/baseline/log.txt").read_text()
+    assert all(line in log for line in ("The starting model:", "Step 20:", "Step 40:"))
+
+
+def test_unlabelled_crops_reach_only_the_distillation_losses(tiny_run, tiny_flags, dldp, tmp_path, monkeypatch):
+    crops = render_dataset(tmp_path / "passers-by", people=5, cameras=1, pictures_per_camera=1, seed=3).parent
+    seen = {}
+
+    def watched(name):
+        def loss(batch):
+            labelled = tf.reduce_sum(tf.cast(batch.labels >= 0, tf.float32))
+            seen[name] = batch.labels.shape[0]
+            return 0 * tf.reduce_sum(batch.embeddings) + labelled
+
+        loss.__name__ = name
+        return loss
+
+    monkeypatch.setattr("dldp_tf.training.teacher.similarity_imitation", watched("distilling"))
+    monkeypatch.setattr("dldp_tf.training.baseline.find_losses", lambda names: {"own": watched("own")})
+    flags = {"teacher": tiny_run / "model", "similarity_imitation": 1, "unlabelled": crops, "baseline_steps": 2}
+    outcome = dldp("train_baseline", **tiny_flags | flags, workdir=tmp_path / "run")
+    assert outcome.status == 0, outcome.err
+    stage = Run(tmp_path / "run").baseline
+    logs = EventAccumulator(str(stage.logs)).Reload()
+    assert seen == {"own": 16, "distilling": 20}
+    assert [tf.make_ndarray(logs.Tensors(f"loss/{name}")[0].tensor_proto) for name in seen] == [16, 16]
+    assert [(source["name"], source["people"]) for source in stage.results["sources"]][1] == ("passers-by", 0)
+    assert str(tmp_path) not in json.dumps(stage.flags)
+
+
+def test_similarity_imitation_is_a_kl_divergence_that_a_rotation_does_not_change():
+    ours, theirs = unit_length(np.random.default_rng(0).normal(size=(2, 6, 4)).astype(np.float32))
+    others = ~np.eye(6, dtype=bool)
+    student, teacher = (softmax((unit @ unit.T)[others].reshape(6, 5) / 0.1, axis=1) for unit in (ours, theirs))
+    found = similarity_imitation(Predictions(3 * ours, None, None, None, theirs))
+    assert float(found) == pytest.approx(entropy(teacher, student, axis=1).mean(), rel=1e-3)
+    turned = (theirs @ ortho_group.rvs(4, random_state=0)).astype(np.float32)
+    assert float(similarity_imitation(Predictions(turned, None, None, None, theirs))) == pytest.approx(0, abs=1e-4)
 
 
 def test_lookalikes_share_a_batch():

@@ -1,4 +1,4 @@
-"""MARS, with the official gallery: all test tracklets, the queries among them."""
+"""MARS. The official gallery is all test tracklets, the queries among them; torchreid's leaves those out."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -21,10 +21,12 @@ def read(top: Path, layout: Layout, card: Card) -> Iterator[Sample]:
         for tracklet in _tracklets(top, info, "train", "train"):
             yield from tracklet
     gallery = list(_tracklets(top, info, "test", "gallery"))
-    for number in np.atleast_1d(read_variable(info / "query_IDX.mat", "query_IDX")).tolist():
-        yield from (dataclasses.replace(sample, split="query") for sample in gallery[int(number) - 1])
-    for tracklet in gallery:
-        yield from tracklet
+    queries = [int(number) - 1 for number in np.atleast_1d(read_variable(info / "query_IDX.mat", "query_IDX"))]
+    for number in queries:
+        yield from (dataclasses.replace(sample, split="query") for sample in gallery[number])
+    left_out = set() if card.protocol.queries_in_gallery else set(queries)
+    for number, tracklet in enumerate(gallery):
+        yield from () if number in left_out else tracklet
 
 
 def _tracklets(top: Path, info: Path, part: str, split: str) -> Iterator[Sequence[Sample]]:

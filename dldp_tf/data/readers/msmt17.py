@@ -8,12 +8,12 @@ from dldp_tf.data.cards import Card, Layout
 from dldp_tf.data.dataset import Sample
 from dldp_tf.errors import InputError
 
-_LISTS = {"train": "train", "val": "train", "query": "query", "gallery": "gallery"}
 _LINE = re.compile(r"(?P<name>\d+/\d+_\d+_(?P<camera>\d+)_\S+)\s+(?P<person>\d+)")
 
 
 def read(top: Path, layout: Layout, card: Card) -> Iterator[Sample]:
-    for list_name, split in _LISTS.items():
+    lists = dict.fromkeys(card.training_lists, "train") | {"query": "query", "gallery": "gallery"}
+    for list_name, split in lists.items():
         part = "train" if split == "train" else "test"
         folder = top / part if (top / part).is_dir() else top / f"mask_{part}_v2"
         path = top / f"list_{list_name}.txt"
