@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import keras
 from keras import ops
 
 from dldp_tf.errors import InputError
@@ -25,8 +24,11 @@ Loss = Callable[[Predictions], Tensor]
 
 
 def softmax(batch: Predictions, smoothing: float = 0.0) -> Tensor:
-    targets = ops.one_hot(batch.labels, batch.logits.shape[-1])
-    return ops.mean(keras.losses.categorical_crossentropy(targets, batch.logits, True, label_smoothing=smoothing))
+    # Written out, because Keras warns of the one class that a single domain has.
+    classes = batch.logits.shape[-1]
+    targets = (1 - smoothing) * ops.one_hot(batch.labels, classes) + smoothing / classes
+    shifted = batch.logits - ops.logsumexp(batch.logits, axis=1, keepdims=True)
+    return -ops.mean(ops.sum(targets * shifted, axis=1))
 
 
 def smoothed_softmax(batch: Predictions) -> Tensor:

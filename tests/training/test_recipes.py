@@ -24,6 +24,8 @@ def test_a_bundled_models_card_agrees_with_the_plan_in_every_flag(name):
         "discovery": flags_of(recipe.discovery),
         "experts": flags_of(recipe.experts),
     }
+    if "refit_shrinkage" not in card.recipe["baseline"] and not recipe.baseline.refit_head:  # unused, and not recorded
+        del planned["baseline"]["refit_shrinkage"], planned["baseline"]["refit_camera_weight"]
     for stage, flags in planned.items():
         recorded = _from_version_1({"flags": dict(card.recipe[stage])})["flags"] | card.recipe[stage]
         assert json.loads(json.dumps(shared | flags)) == recorded
