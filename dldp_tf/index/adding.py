@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from dldp_tf.data.pictures import Picture
+from dldp_tf.detection.loading import BUILT_IN
+from dldp_tf.errors import InputError
 from dldp_tf.index import folders
 from dldp_tf.index.forgetting import is_forgotten_whole
 from dldp_tf.index.identity import hashed
@@ -15,7 +17,7 @@ from dldp_tf.index.writer import writing
 from dldp_tf.ingest.flags import refuse_idle_flags
 from dldp_tf.ingest.inputs import real_path
 from dldp_tf.ingest.reading import Reader
-from dldp_tf.ingest.records import Appearance, Findings
+from dldp_tf.ingest.records import Appearance, Findings, Source
 from dldp_tf.runtime.model import Model
 
 Read = Callable[[Reader, Plan], Iterable[Findings]]
@@ -30,9 +32,7 @@ def add_files(folder: Path, model: Model, places: Sequence[Path], request: Reque
             for place in places:
                 folders.begin_input(database, place, request.flags, reset=request.reset)
             plan = planned(writer, sources, reader, request)
-            if request.strict and plan.examples:
-                refuse_idle_flags(request.flags, [*plan.examples.values()], reader)
-            reader.check(plan.to_read)
+            _check(plan, reader, request)
             if plan.to_read:
                 folders.mark_unfinished(database, places)
         for batch in read(reader, plan) if read else reader.batches(plan.to_read, plan.resumes, checked=True):
@@ -44,6 +44,27 @@ def add_files(folder: Path, model: Model, places: Sequence[Path], request: Reque
             for place in places:
                 folders.end_input(database, place)
     return plan.added
+
+
+def _check(plan: Plan, reader: Reader, request: Request) -> None:
+    if request.strict and plan.examples:
+        refuse_idle_flags(request.flags, list(map(_with_a_detector, plan.examples.values())), reader)
+    try:
+        reader.check(plan.to_read)
+    except InputError as error:
+        if "detector" in request.flags or all(map(_has_its_detector, plan.to_read)):
+            raise
+        raise InputError(f"{error} An earlier --detector named it; give that flag again, or --reset.") from error
+
+
+def _has_its_detector(source: Source) -> bool:
+    detector = source.settings.get("detector", BUILT_IN[0])
+    return detector in BUILT_IN or "{" in detector or Path(detector).exists()
+
+
+def _with_a_detector(source: Source) -> Source:
+    """A file of boxes may go once its video has been read."""
+    return source if _has_its_detector(source) else dataclasses.replace(source, settings={})
 
 
 def add_track(

@@ -35,6 +35,9 @@ def test_edited_boxes_read_the_video_again(run, site, video, tmp_path):
     run(input=video.path, detector=boxes)
     boxes.write_text("".join(line for line in boxes.read_text().splitlines(True) if line.split(",")[1] != "2"))
     assert ("1 replaced" in run(input=video.path).out, len(site)) == (True, 2)
+    boxes.unlink()
+    assert "1 unchanged" in run(input=video.path, lost_seconds=3).out
+    assert "An earlier --detector" in run(input=video.path, lost_seconds=1).err
 
 
 def test_later_files_inherit_their_folders_flags_even_after_a_move(run, site, scenes, tmp_path):
