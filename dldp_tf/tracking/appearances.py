@@ -171,6 +171,3 @@ def finished(track: Track, model: Model) -> FinishedTrack:
     embeddings = model.embed([crop.jpeg for crop in crops])
     frames, times = rows[:, 0].astype(int), rows[:, 1]
     return FinishedTrack(track.number, frames, times, rows[:, 2:6], rows[:, 6], crops, embeddings, track.joins)
-
-
-find_appearances = find_tracks

@@ -14,7 +14,7 @@ from dldp_tf.tracking.tracks import Track, centres
 START_MARGIN = 0.1
 
 _MOST_COST = 7.0
-_MOST_DOUBTFUL_COST = 4.0
+_MOST_DOUBTFUL_COST = 3.0
 _MOST_JOIN_COST = 0.4  # low, because joining two people hides one of them from every search
 
 # Shares of a box that lie under another.
@@ -28,6 +28,8 @@ _PROBATION_SECONDS = 0.6  # until then, it ends if it is not seen for this long
 _LEAVING_SECONDS = 2.0  # the wait for someone who walked out of the picture, whose place a newcomer may take
 _RECENT_SECONDS = 1.0  # for so long, someone unseen is taken to be where they were heading
 
+_LEAST_SURE_SHARE = 0.3  # of a track's boxes
+_SURE_WALKER = 5  # sure boxes that make up for any number of doubtful ones
 _BANDS = 16  # of the picture, from top to bottom; in each, people have a usual height
 _SCENERY_HEIGHT = 0.6  # of the usual one
 _STIRRED = 0.3  # the share of a box's pixels that changed
@@ -65,7 +67,8 @@ class Tracker:
         shares = _covered_shares(found.boxes, found.boxes[sure])
         np.fill_diagonal(shares, 0)  # The sure boxes lead.
         # A box inside a better one is a part of that person more often than a second person.
-        separate = np.tril(shares).max(axis=1, initial=0) < _MOST_COVERED
+        under_better = np.tril(shares).max(axis=1, initial=0)
+        separate = under_better < _MOST_COVERED
 
         matches = self._match(self.tracks, np.flatnonzero(sure), look, _MOST_COST)
         self._learn_likeness(matches, look)
@@ -91,7 +94,7 @@ class Tracker:
             if sure[row] and (look.fresh or not track.crops):
                 self._study(track, look, row, covered=max(under_others, shares[row].max(initial=0)))
             # In the first frame, or in a time-lapse, there may be no second chance to see someone.
-            last_chance = previous is None or (gap > _PROBATION_SECONDS and track.apart)
+            last_chance = (previous is None or gap > _PROBATION_SECONDS) and track.apart and under_better[row] < _APART
             needed = _CONFIRM_SECONDS if track.apart >= 2 else _CONFIRM_COVERED_SECONDS
             if not track.number and (last_chance or look.time - track.first_seen >= needed - 1e-6):
                 self.confirmed += 1
@@ -178,14 +181,16 @@ class Tracker:
         return people
 
     def _is_person(self, track: Track) -> bool:
-        """A post or a bag passes the threshold now and then, and a person most of the time.
+        """A post or a bag passes the threshold now and then, and a person much of the time, or while they walk.
 
         A cone may pass it for long, but it never stirs, and it is far shorter than those who walk past it.
         """
-        usual = np.median(np.array(track.sightings)[:, 2:], axis=0)
-        box, score = usual[:4], usual[4]
+        rows = np.array(track.sightings)
+        sure, box = rows[:, 6] >= self.min_score, np.median(rows[:, 2:6], axis=0)
+        if track.has_walked:
+            return bool(sure.mean() >= _LEAST_SURE_SHARE or sure.sum() >= _SURE_WALKER)
         short = box[3] / self.size[1] < _SCENERY_HEIGHT * self.usual_heights[self._band(box)]
-        return score >= self.min_score and not (short and track.stirred < 2 and not track.has_walked)
+        return bool(sure.mean() >= _LEAST_SURE_SHARE and not (short and track.stirred < 2))
 
     def _band(self, box: np.ndarray) -> int:
         return min(int(_BANDS * (box[1] + box[3]) / self.size[1]), _BANDS - 1)

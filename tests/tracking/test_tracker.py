@@ -124,3 +124,9 @@ def test_the_best_crop_is_not_of_two_people_in_one_box():
 
 def test_a_runner_is_followed_though_no_two_boxes_overlap():
     assert [len(path) for path in track([[]] + [[(130 * step, 0, 1)] for step in range(6)], period=0.4)[0]] == [6]
+
+
+def test_someone_who_walks_in_and_then_sits_half_hidden_for_long_is_kept():
+    walk = [[(x, 0, 0.9)] for x in range(100, 200, 10)]
+    (path,), _ = track([*walk, *[[(195, 0, 0.3)]] * 200, *walk[::-1]])
+    assert len(path) == 220
