@@ -12,6 +12,7 @@ from dldp_tf.detection.boxes import Detections, corners
 _LONGEST_REST = 30  # seconds after which the whole frame is searched, whatever has moved
 _DETAIL_SECONDS = 2  # and after which it is searched in full detail, however tall people have been
 _MEMORY_SECONDS = 600  # for so long, a short person makes another one likely
+_SLIMNESS = 2.5  # a standing person's height over their width
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -42,7 +43,9 @@ class Attention:
         wanted = np.any([changed, *(earlier for _, earlier in self._latest)], axis=0)
         for box in found.boxes[found.scores >= self._min_score / 2]:
             cells_under(box, wanted, size)[:] = True
-        shortest = self._note(time, found.boxes[found.scores >= self._min_score, 3].min(initial=math.inf))
+        # The box of someone half hidden is short, but as wide as they are.
+        heights = (found.boxes[found.scores >= self._min_score, 2:] * [_SLIMNESS, 1]).max(axis=1)
+        shortest = self._note(time, float(heights.min(initial=math.inf)))
         if time - self._searched_closely >= _DETAIL_SECONDS or shortest == math.inf:
             self._searched_closely, shortest = time, 0
         return Search(wanted, shortest)

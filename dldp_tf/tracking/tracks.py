@@ -18,6 +18,7 @@ _ACCELERATION = 0.35
 _APPEARANCE_MEMORY = 0.85  # the weight of a track's appearance against one clear new crop
 _MOST_CROPS = 8
 _CROP_HEIGHT = 256
+_BETTER = 1.05  # a smaller gain in quality is not worth encoding another crop
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,7 +107,7 @@ class Track:
         """Keeps the best crop of each period. Periods double as the track grows, so the crops span all of it."""
         frame, time, *box, _ = self.sightings[-1]
         if self.crops and self._period(self.crops[-1].time) == self._period(time):
-            if quality <= self.crops[-1].quality:
+            if quality <= _BETTER * self.crops[-1].quality:
                 return
             self.crops.pop()
         self.crops.append(Crop(int(frame), time, tuple(box), quality, encode_crop(pixels)))

@@ -11,7 +11,7 @@ def plans(heights, period):
     attention, made = Attention(min_score=0.5, lag=2), []
     for step, height in enumerate(heights):
         made.append(attention.plan(step * period, (1000, 1000), STILL))
-        attention.expect(lambda height=height: Detections.from_rows([[0, 0, 50, height, 1]] if height else []), STILL)
+        attention.expect(lambda height=height: Detections.from_rows([[0, 0, 20, height, 1]] if height else []), STILL)
     return made
 
 
