@@ -28,7 +28,7 @@ from dldp_tf.evaluation.methods.distances import Unsupervised
 from dldp_tf.runtime.embeddings import Embeddings, unit_length
 from dldp_tf.runtime.model import Model, load
 from dldp_tf.settings import setting
-from dldp_tf.tracking.appearances import find_appearances
+from dldp_tf.tracking.appearances import find_tracks
 from dldp_tf.vgfl.settings import VgflSettings
 from dldp_tf.video.decoding import open_video
 
@@ -109,7 +109,7 @@ def pets_tracks(options: Options, model: Model, detection: DetectorSettings) -> 
         if not (video := options.workdir / f"from-{first + 1}.mp4").exists():
             write_video(video, frames[first : first + STRETCH])
         detector = load_detector(dataclasses.replace(detection, detector=detection.detector.format(name=video.stem)))
-        for track in find_appearances(open_video(video), detector, model):
+        for track in find_tracks(open_video(video), detector, model):
             if person := true_person(truth, track.frames + first, track.boxes):
                 found.append((track.embeddings[np.argsort([crop.frame for crop in track.crops])], stretch, person))
     crops, stretches, people = zip(*found, strict=True)
