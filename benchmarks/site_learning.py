@@ -40,6 +40,7 @@ class Options(ModelOption):
     data_root: Path = setting(help="The folder that holds the data sets.")
     workdir: Path = setting(help="Keeps each set's embeddings for a rerun.")
     datasets: tuple[str, ...] = setting(("market1501", "ward"), help="Cards; the first split of each is used.")
+    grey: bool = setting(True, help="Also try the pictures in grey, which embeds them all again.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -160,7 +161,8 @@ def print_hard_cases(options: Options, model: Model) -> None:
     results["a query from another camera"] = compare(
         queries[queries.cameras == outside], gallery[gallery.cameras != outside]
     )
-    results["a grey query"] = compare(labelled(options, model, "market1501_val", grey=True)[0], gallery)
+    if options.grey:
+        results["a grey query"] = compare(labelled(options, model, "market1501_val", grey=True)[0], gallery)
     print("\n| Gallery | Rows | Plain mAP | With the site |\n|---|---:|---:|---:|")
     for name, cells in results.items():
         print("| {} | {:,.0f} | {:.1f} | {:.1f} |".format(name, *cells))

@@ -29,20 +29,20 @@ def row(model: Model, queries: Labelled, gallery: Labelled, size: int | None, *,
         rows = gallery[
             np.sort(rng.permutation(np.flatnonzero(~np.isin(gallery.people, absent) & ~gallery.junk))[:size])
         ]
-        kinds = np.isin(queries.people, absent), np.isin(queries.people, rows.people)
-        probes = queries[np.concatenate([rng.permutation(np.flatnonzero(kind))[:MOST_QUERIES] for kind in kinds])]
+        sides = np.isin(queries.people, absent), np.isin(queries.people, rows.people)
+        probes = queries[np.concatenate([rng.permutation(np.flatnonzero(side))[:MOST_QUERIES] for side in sides])]
         if not across:  # A query's own picture, or the next frame, would be no test.
             probes = probes[np.isin(probes.people, absent) | ~np.isin(probes.pictures, rows.pictures)]
         own = probes.people[:, None] == rows.people
         right, threshold = own & ((probes.cameras[:, None] != rows.cameras) | (not across)), model.card.threshold
+        kinds = {"false": ~own & ~own.any(axis=1)[:, None], "hit": right, "wrong": ~own & own.any(axis=1)[:, None]}
         scores = similarity(probes.embeddings, rows.embeddings)
-        for name, chances in {
-            "plain": plain_chances(threshold, scores, probes.embeddings.domain, len(rows.people)),
-            "site": learn_site(rows.embeddings, rows.cameras, threshold=threshold).chances(probes.embeddings),
-        }.items():
-            best[name, "false"] += chances.min(axis=1)[~own.any(axis=1)].tolist()
-            best[name, "hit"] += np.where(right, chances, 1).min(axis=1)[right.any(axis=1)].tolist()
-            best[name, "wrong"] += np.where(own, 1, chances).min(axis=1)[own.any(axis=1)].tolist()
+        on_site = learn_site(rows.embeddings, rows.cameras, threshold=threshold).chances(probes.embeddings)
+        for kind, mask in kinds.items():
+            highest = np.where(mask, scores, -1).max(axis=1, keepdims=True)
+            plain = plain_chances(threshold, highest, probes.embeddings.domain, len(rows.people))
+            for name, chances in (("plain", plain), ("site", np.where(mask, on_site, 1))):
+                best[name, kind] += chances.min(axis=1)[mask.any(axis=1)].tolist()
 
     def share(name: str, kind: str, rate: float = FALSE_ALARM_RATE) -> str:
         return f"{100 * np.mean(np.less_equal(best[name, kind], rate)):.1f}" if best[name, kind] else ""
@@ -58,7 +58,7 @@ def main(options: Options) -> None:
     )
     print("|---|" + "---:|" * 8)
     for name in options.datasets:
-        for grey in (False, True):
+        for grey in (False, True)[: 1 + options.grey]:
             queries, gallery = labelled(options, model, name, grey=grey)
             label, camera = name + ", grey" * grey, min(gallery.cameras)
             for size in (30, 1000, None):
