@@ -8,7 +8,7 @@ import struct
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, Protocol, runtime_checkable
+from typing import BinaryIO, Protocol, cast, runtime_checkable
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile
@@ -150,7 +150,8 @@ def _deep_colours(source: str | os.PathLike[str] | bytes | bytearray, format: st
     import av
 
     with _stream(source) as file:
-        (frame,) = av.VideoCodecContext.create(format.lower(), "r").decode(av.Packet(file.read()))
+        decoder = cast(av.VideoCodecContext, av.CodecContext.create(format.lower(), "r"))
+        (frame,) = decoder.decode(av.Packet(file.read()))
     return frame.to_ndarray(format="rgb48le")
 
 

@@ -121,8 +121,8 @@ class Tracker:
 
     def restored(self, state: dict[str, Any]) -> Self:
         tracks = [Track.from_json(track) for track in state["tracks"]]
-        parts = {"tracks": tracks, "likeness": Likeness(**state["likeness"]), "size": (*state.get("size", self.size),)}
-        return dataclasses.replace(self, **state | parts)
+        state = state | {"size": tuple(state.get("size", self.size)), "likeness": Likeness(**state["likeness"])}
+        return dataclasses.replace(self, **{**state, "tracks": tracks})
 
     @property
     def _start_score(self) -> float:

@@ -77,6 +77,6 @@ class DecodedFrame(Frame):
         if self._decoded.colorspace not in _CONVERTIBLE and not self._decoded.format.is_rgb:
             matrix = "BT2020" if self._decoded.colorspace in _WIDE_GAMUT else "ITU709"  # the nearest that FFmpeg has
         # Setting a scaler up costs more than using it, so each thread keeps one for each job.
-        scaler = vars(_scalers).setdefault((layout, (width, height) == self.size), VideoReformatter())
+        scaler = vars(_scalers).setdefault(f"{layout} {(width, height) == self.size}", VideoReformatter())
         stored = self._display.turned(width, height)
         return scaler.reformat(self._decoded, *stored, layout, matrix, matrix, interpolation, threads=1).to_ndarray()

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import av
 from av.container import InputContainer
+from av.format import Flags
 
 from dldp_tf.errors import InputError
 from dldp_tf.video.display import DecodedFrame, Display
@@ -38,7 +39,7 @@ class VideoFile(Video):
         self._ignore_clock = settings.frame_rate is not None
         with self._open() as (container, stream):
             self._format, self._tick = container.format.name, float(stream.time_base or 1)
-            self._bare = bool(container.format.flags & av.format.Flags.no_timestamps.value) or "_pipe" in self._format
+            self._bare = Flags.no_timestamps in Flags(container.format.flags) or "_pipe" in self._format
             stated_rate = _bare_rate(stream) if self._bare else float(stream.average_rate or stream.guessed_rate or 0)
             self.rate = settings.frame_rate or stated_rate or _ASSUMED_RATE
             if not (settings.frame_rate or stated_rate):

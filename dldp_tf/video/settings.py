@@ -41,7 +41,7 @@ class VideoSettings(Settings):
         "runs again.",
     )
     lost_seconds: float = setting(
-        3.0, minimum=0, maximum=600, help="How long a person may be hidden and still continue their track."
+        4.0, minimum=0, maximum=600, help="How long a person may be hidden and still continue their track."
     )
 
     def __post_init__(self) -> None:

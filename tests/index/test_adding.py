@@ -22,7 +22,7 @@ def test_a_changed_flag_reads_again_and_a_missing_one_keeps_its_value(run, site,
     assert "1 new" in run(input=video.path, detector=video.boxes_file, frame_rate=5).out
     first = appearances_in(site)
     assert "1 unchanged" in run(input=video.path).out
-    assert "1 unchanged" in run(input=video.path, frame_rate=5, lost_seconds=3).out
+    assert "1 unchanged" in run(input=video.path, frame_rate=5, lost_seconds=4).out
     assert "1 replaced" in run(input=video.path, lost_seconds=2).out
     assert [seen.last_time for seen in appearances_in(site)] == [seen.last_time for seen in first]
     assert "1 replaced" in run(input=video.path, detector=video.boxes_file, reset=True).out
@@ -36,7 +36,7 @@ def test_edited_boxes_read_the_video_again(run, site, video, tmp_path):
     boxes.write_text("".join(line for line in boxes.read_text().splitlines(True) if line.split(",")[1] != "2"))
     assert ("1 replaced" in run(input=video.path).out, len(site)) == (True, 2)
     boxes.unlink()
-    assert "1 unchanged" in run(input=video.path, lost_seconds=3).out
+    assert "1 unchanged" in run(input=video.path, lost_seconds=4).out
     assert "An earlier --detector" in run(input=video.path, lost_seconds=1).err
 
 
