@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import logging
 import math
+import zlib
 from pathlib import Path
 
 import keras
@@ -11,9 +12,8 @@ import numpy as np
 from keras import ops
 
 from dldp_tf.adaptation.heads import pooled_features, refit_to_site
-from dldp_tf.adaptation.recordings import Recordings
 from dldp_tf.adaptation.settings import AdaptSettings
-from dldp_tf.adaptation.suitability import check_site
+from dldp_tf.classic.tracklets import Tracklets
 from dldp_tf.models.backbones import split_baseline, stages_of
 from dldp_tf.models.layers import Tensor
 from dldp_tf.models.losses import Loss, Predictions, contrastive, softmax
@@ -36,29 +36,31 @@ _WARMUP_STEPS = 20  # Each round's optimiser starts without moments.
 
 def fine_tune(
     network: keras.Model,
-    features: np.ndarray,
+    features: Tracklets,
     crops: Crops,
-    recordings: Recordings,
+    learned: np.ndarray,
     stage: Stage,
     settings: AdaptSettings,
-) -> tuple[keras.Model, np.ndarray]:
+) -> tuple[keras.Model, Tracklets]:
     """The trained network, and its head's inputs for the crops; `features` are those of the given network.
 
-    Each round leaves both in the stage's folder, and a stopped run goes on from them.
+    It trains on the tracklets numbered in `learned`. Each round leaves both in the stage's folder, to go on from.
     """
+    training = crops.subset(np.flatnonzero(np.isin(crops.person, learned)))
     for number in range(settings.relabelings):
-        weights, checkpoint = (stage.folder / f"round_{number}{end}" for end in (".safetensors", "_checkpoint.npz"))
+        weights = stage.folder / f"round_{number}.safetensors"
         if not weights.exists():
-            site = refit_to_site(network, features, recordings)
-            if not number:
-                check_site(site, "deep")
+            site = refit_to_site(network, features[learned])
             _LOG.info("Round %d of %d: %s.", number + 1, settings.relabelings, site.describe())
-            labelled = dataclasses.replace(crops, person=site.people[crops.person])
-            embeddings = site.head(features)
+            labelled = dataclasses.replace(training, person=site.people[training.person])
+            embeddings = site.head(features[learned].frames)
+            # A checkpoint's classifier fits only the identities that it was trained on.
+            checkpoint = stage.folder / f"round_{number}_{zlib.crc32(site.people.tobytes()):08x}_checkpoint.npz"
             save_model(_train_round(network, labelled, embeddings, number, checkpoint, stage.logs, settings), weights)
         network = load_model(weights)
-        checkpoint.unlink(missing_ok=True)
-        features = pooled_features(network, crops, stage, f"round_{number}")
+        for checkpoint in stage.folder.glob(f"round_{number}_*checkpoint.npz"):
+            checkpoint.unlink()
+        features = features.with_frames(pooled_features(network, crops, stage, f"round_{number}"))
     return network, features
 
 

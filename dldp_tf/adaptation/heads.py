@@ -3,7 +3,7 @@
 import keras
 import numpy as np
 
-from dldp_tf.adaptation.recordings import Recordings
+from dldp_tf.classic.tracklets import Tracklets
 from dldp_tf.export.features import int8_features
 from dldp_tf.models.backbones import split_baseline, stages_of
 from dldp_tf.site.alignment import AffineMap
@@ -27,8 +27,8 @@ def head_map(network: keras.Model) -> AffineMap:
     return AffineMap(answers[:-1] - answers[-1], answers[-1])
 
 
-def refit_to_site(network: keras.Model, features: np.ndarray, recordings: Recordings) -> SiteFit:
-    """Solves the network's head anew, in place."""
-    site = fit_site(recordings.with_frames(features), head_map(network))
-    set_head(stages_of(network)[-1], site.head.matrix, features)
+def refit_to_site(network: keras.Model, features: Tracklets) -> SiteFit:
+    """Solves the network's head anew, in place, from its inputs."""
+    site = fit_site(features, head_map(network))
+    set_head(stages_of(network)[-1], site.head.matrix, features.frames)
     return site

@@ -35,7 +35,7 @@ def train_mgn(
     model = build_mgn(NetworkSettings(backbone=settings.mgn_backbone, height=size[0], width=size[1]))
     _, count, dimensions = model.output_shape
     classifiers = [new_classifier(dimensions, int(people.max()) + 1, 0, seed) for seed in range(count)]
-    crops = training_crops(pictures, people, cameras)
+    crops = training_crops(pictures, people, cameras, size)
 
     def losses(batch: Batch) -> dict[str, tf.Tensor]:
         labels = tf.gather(people, batch.rows), tf.gather(cameras, batch.rows)

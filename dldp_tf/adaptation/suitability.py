@@ -7,7 +7,6 @@ from dldp_tf.adaptation.recordings import Recordings
 from dldp_tf.errors import InputError
 from dldp_tf.runtime.embeddings import similarity
 from dldp_tf.runtime.model import Model
-from dldp_tf.site.quick import SiteFit
 
 _FEWEST_TRACKLETS = 20
 _FEWEST_PEOPLE = {"quick": 5, "deep": 50}
@@ -42,10 +41,10 @@ def check_recordings(recordings: Recordings, model: Model) -> int:
     return int(np.bincount(sample.domain).argmax())
 
 
-def check_site(site: SiteFit, mode: str) -> None:
-    if site.people_count < _FEWEST_PEOPLE[mode]:
+def check_people(count: int, mode: str) -> None:
+    if count < _FEWEST_PEOPLE[mode]:
         instead = "the quick mode" if mode == "deep" else "the model as it is"
         raise InputError(
-            f"the tracklets seem to show only {site.people_count} people, and the {mode} mode needs "
+            f"the tracklets seem to show only {count} people, and the {mode} mode needs "
             f"{_FEWEST_PEOPLE[mode]}. Record for longer, or use {instead}."
         )

@@ -33,10 +33,10 @@ class TrackletModel:
         parts = []
         for run in runs_of(lengths):
             frames = self._model.embed([picture for tracklet in tracklets[run] for picture in tracklet])
-            parts.append(self.pool(frames, lengths[run]))
+            parts.append(self._pool(frames, lengths[run]))
         return Embeddings.concatenate(parts)
 
-    def pool(self, frames: Embeddings, lengths: np.ndarray) -> Embeddings:
+    def _pool(self, frames: Embeddings, lengths: np.ndarray) -> Embeddings:
         if not self.vgfl:
             return frames.pooled(lengths)
         fused = unit_length(self.vgfl.fuse(Tracklets(frames.side_by_side(), lengths, np.zeros_like(lengths))))

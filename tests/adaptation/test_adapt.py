@@ -3,12 +3,14 @@ import shutil
 
 import numpy as np
 import pytest
+from sklearn.metrics import average_precision_score
 
 import dldp_tf
-from dldp_tf.adaptation import deep
+from dldp_tf.adaptation import deep, heads
 from dldp_tf.adaptation.heads import head_map
 from dldp_tf.adaptation.recordings import Recordings
 from dldp_tf.adaptation.tracklet_model import TrackletModel
+from dldp_tf.adaptation.verdict import hold_out, judge
 from dldp_tf.classic.tracklets import group_means
 from dldp_tf.cli.main import main
 from dldp_tf.data.rendered import render_dataset
@@ -21,6 +23,7 @@ from dldp_tf.ingest.reading import Reader
 from dldp_tf.models.backbones import stages_of
 from dldp_tf.models.losses import Predictions
 from dldp_tf.models.weights import load_model
+from dldp_tf.runtime.embeddings import unit_length
 from dldp_tf.site.alignment import AffineMap, camera_alignment
 from dldp_tf.site.quick import fit_site
 from tests.commands import as_arguments
@@ -129,6 +132,58 @@ def test_cameras_may_be_videos_and_folders(model, site, tmp_path):
     assert recordings.camera_names == ["hall", "gate.mp4"]
     assert np.bincount(recordings.cameras).tolist() == [2, 3]
     assert recordings.lengths[:2].tolist() == [1, 9]
+
+
+@pytest.mark.parametrize("flags", [{"epochs": 2}, {"precision": "float32"}, {"scenes": True}, {"data_root": "."}])
+def test_a_flag_that_does_not_apply_is_refused(dldp, site, tmp_path, flags):
+    outcome = dldp("adapt", dataset=site, workdir=tmp_path / "run", **flags)
+    assert outcome.status == 2 and f"--{next(iter(flags))} does not apply" in outcome.err
+
+
+def test_an_index_is_adapted_to_and_a_worse_model_is_withheld(dldp, tiny_run, site, tmp_path, monkeypatch):
+    def as_tracked(sample):
+        return sample.split == "train" and dataclasses.replace(sample, tracklet=sample.person, person=None)
+
+    def blinded(features, head):
+        fit = fit_site(features, head)
+        return dataclasses.replace(fit, head=fit.head.then(AffineMap(np.diag(np.float32([1] * 3 + [0] * 13)), 0)))
+
+    index = dldp_tf.Index(tmp_path / "index", tiny_run / "model")
+    index.add(rewritten(site, tmp_path / "tracks.csv", as_tracked))
+    flags = {"dataset": index.folder, "workdir": tmp_path / "run"}
+    assert "name its folder with --model" in dldp("adapt", **flags).err
+    with monkeypatch.context() as patch:
+        patch.setattr(heads, "fit_site", blinded)
+        outcome = dldp("adapt", **flags, model=tiny_run / "model")
+    assert outcome.status == 2 and "made the model worse" in outcome.err
+    assert not (tmp_path / "run/model").exists() and (tmp_path / "run").stat().st_mode & 0o077 == 0
+    assert "held-out tracklets" in dldp("adapt", **flags, model=tiny_run / "model").out
+    card = dldp_tf.load(tmp_path / "run/model").card
+    assert card.recipe["adaptation"]["estimated_map"] > card.recipe["adaptation"]["estimated_map_before"]
+    assert 10 <= card.threshold["people"] < 77 / 2  # only those held out
+
+
+def test_the_verdict_is_the_map_of_whole_people_held_out():
+    people = np.arange(240) // 3
+    tracklets = made_up_tracklets(people, np.arange(240) % 3, 6, 32, nuisance=0.3)
+    random = np.random.default_rng(0)
+    clear, blurred = (
+        tracklets.with_frames(unit_length(unit_length(tracklets.frames) + noise * random.normal(size=(1440, 32))))
+        for noise in (0.05, 0.15)
+    )
+    held_out = hold_out(people, tracklets.cameras)
+    assert len(set(people[held_out])) == 15 and held_out.sum() == 45
+    verdict = judge(blurred, clear, people, held_out)
+    person, camera = people[tracklets.owners], tracklets.cameras[tracklets.owners]
+    for estimate, model in ((verdict.before, blurred), (verdict.after, clear)):
+        truth = []
+        for row in np.flatnonzero(held_out[tracklets.owners]):
+            ranked = (person != person[row]) | (camera != camera[row])
+            truth.append(
+                average_precision_score(person[ranked] == person[row], model.frames[ranked] @ model.frames[row])
+            )
+        assert estimate == pytest.approx(100 * np.mean(truth), abs=0.01)
+    assert verdict.after > verdict.before + 10
 
 
 def test_head_map_is_the_head(tiny_run):
