@@ -17,7 +17,7 @@ STAGES = {
     "bulk": "index or embed on a cluster, through Apache Beam",
     "adapt": "fit a model to your cameras, without labels",
     "evaluate": "score a model on a data set",
-    "demo": "run every training stage on rendered people",
+    "demo": "train, index and search, on rendered people",
     "pipeline": "prepare, train_baseline, discover, train_experts and export, in order",
     "prepare": "check data sets and build them with TFDS",
     "train_baseline": "train one network on all people",

@@ -17,17 +17,27 @@ _CMC_RANKS = 50
 _SKIPPED_SHOWN = 24
 
 
-def write_report(path: Path, evaluations: Sequence[Evaluation], ap_rule: str = "step") -> None:
+def write_report(
+    path: Path,
+    evaluations: Sequence[Evaluation],
+    ap_rule: str = "step",
+    *,
+    template: str = "evaluation/templates/report.html",
+    title: str = "Evaluation",
+    **values: Any,
+) -> None:
+    """Another `template` extends the usual one, and takes further `values`."""
     reports.write_report(
         path,
-        "evaluation/templates/report.html",
-        title="Evaluation",
+        template,
+        title=title,
         ap_rule=ap_rule,
         measures=list(MEASURES.values()),
         results=[_result(evaluation, ap_rule) for evaluation in evaluations],
         curves={name: reports.figure_uri(figure) for name, figure in _curves(evaluations, ap_rule).items()},
         site_note=SITE_NOTE if any(evaluation.saw_gallery for evaluation in evaluations) else "",
         thumbnail=_thumbnail,
+        **values,
     )
 
 

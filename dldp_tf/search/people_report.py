@@ -1,7 +1,6 @@
 """The HTML report on an index's people: how many, who was where, and for how long."""
 
 import dataclasses
-from datetime import datetime
 from pathlib import Path
 
 from dldp_tf import reports
@@ -38,7 +37,7 @@ class PeopleSection:
             {person.id: _pictures(index, person, alone=len(people) == 1) for person in people},
             charts(timed, lambda match: str(match.person))[:_MOST_CHARTS],
             hues,
-            "" if clock is None else f"{datetime.fromtimestamp(clock).astimezone():%Z}",
+            "" if clock is None else wording.zone_text(clock),
         )
 
 

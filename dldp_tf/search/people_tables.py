@@ -21,9 +21,7 @@ _NAMED_CAMERAS = 6
 
 def count_text(people: People) -> str:
     """How many came, with the filters that the count is under."""
-    filters = people.filters
-    limits = {"on": ", ".join(filters.camera), "since": filters.since, "until": filters.until}
-    scope = "".join(f" {word} {printable(value)}" for word, value in limits.items() if value)
+    scope = f" {wording.filters_text(people.filters)}".rstrip()
     if not people.total:
         return f"Nobody was seen{scope}."
     appearances = f"{people.appearance_count:,} appearance{'s' * (people.appearance_count > 1)}"

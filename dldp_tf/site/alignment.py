@@ -41,8 +41,13 @@ def camera_alignment(tracklets: Tracklets, people: np.ndarray | None = None) -> 
     seen_enough = np.bincount(tracklets.cameras) >= FEWEST_PER_CAMERA
     means = group_means(frames, tracklets.cameras[tracklets.owners])[seen_enough] @ matrix
     if len(means) > 1:
-        # Of very many cameras only the strongest directions go, so that most are left to tell people apart.
-        _, strengths, directions = np.linalg.svd(means - means.mean(axis=0), full_matrices=False)
-        span = directions[strengths > 1e-4 * strengths[0]][: min(len(means) - 1, size // 8)]
-        matrix -= matrix @ span.T @ span
+        matrix = muting(matrix, means - means.mean(axis=0))
     return AffineMap(matrix, -frames.mean(axis=0) @ matrix)
+
+
+def muting(matrix: np.ndarray, offsets: np.ndarray, share: float = 1.0) -> np.ndarray:
+    """`matrix`, followed by taking away a `share` of the directions of the cameras' `offsets` [C, D] from the mean."""
+    _, strengths, directions = np.linalg.svd(offsets, full_matrices=False)
+    # Of very many cameras only the strongest directions go, so that most are left to tell people apart.
+    span = directions[strengths > 1e-4 * strengths[0]][: min(len(offsets) - 1, len(matrix) // 8)]
+    return matrix - share * matrix @ span.T @ span
