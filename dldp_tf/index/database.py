@@ -164,7 +164,8 @@ class Database:
         return self.value(query, (int(named[1]),)) if named else None
 
     def appearance_by_key(self, key: str) -> Appearance | None:
-        return self.appearances([id])[0] if (id := self.appearance_id(key)) else None
+        id = self.appearance_id(key)
+        return None if id is None else self.appearances([id])[0]
 
     def legs(self, seen: Appearance) -> list[Appearance]:
         """A track's part in each segment that it crosses, in order and in that segment's own times."""

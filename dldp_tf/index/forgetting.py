@@ -13,7 +13,7 @@ import numpy as np
 
 from dldp_tf.errors import InputError
 from dldp_tf.index.database import Database, Held, as_trail, name_of, trail_bytes
-from dldp_tf.index.identity import hashed, picture_digests, rows_about
+from dldp_tf.index.identity import frames_in, hashed, picture_digests, rows_about
 from dldp_tf.ingest import inputs
 from dldp_tf.ingest.reading import open_source
 from dldp_tf.ingest.records import Appearance, Findings, Source
@@ -94,6 +94,9 @@ def follow_growth(database: Database, source: Source) -> None:
 def allow_back(database: Database, source: Source) -> bool:
     """Whether anyone had been forgotten in this content."""
     rows = rows_about(database, "forgotten", source)
+    if source.kind == "video" and source.path.is_dir():
+        frames = (Source(frame, "scene", digest=inputs.digest(frame)) for frame in frames_in(source.path))
+        rows += [row for frame in frames for row in rows_about(database, "forgotten", frame)]
     database.run_many("DELETE FROM forgotten WHERE rowid = ?", [(row,) for row in rows])
     return bool(rows)
 

@@ -195,7 +195,7 @@ class _Planner:
         settings = {} if self._request.reset else dict(kept)
         if "detector" in self._settings:
             settings.pop(_DETECTOR_DIGEST, None)
-        settled = self._reader.settings_of(dataclasses.replace(source, settings=settings | self._settings))
+        settled = self._reader.settings_of(dataclasses.replace(source, settings={**settings, **self._settings}))
         return dataclasses.replace(source, settings=json.loads(json.dumps(settled)))
 
     def _reads_otherwise(self, old: Source, wanted: Source) -> bool:
@@ -254,7 +254,7 @@ class _Planner:
             if twin.row not in self._outdated and _agree(source, twin.source, link=link):
                 self._plan.note_copies(self._database, twin.row, [source])
                 if twin.row not in self._settled and source.kind != "tracklet":
-                    labels = {"camera": source.camera, "start": source.start, "kind": source.kind}
+                    labels: dict[str, Any] = {"camera": source.camera, "start": source.start, "kind": source.kind}
                     self._keep(twin, dataclasses.replace(twin.source, **labels))
                 return True
         for original in self._coming.get(source.digest, [])[-_MOST_TWINS:]:

@@ -42,7 +42,7 @@ def remove(writer: Writer, paths: Iterable[Path], camera: str | None = None) -> 
     """Erases the files at or below each path, and their copies. Returns how many sources went."""
     with writer.changing() as database:
         going: dict[int, Held] = {}
-        notes = []
+        places: list[Path] = []
         for path in paths:
             # A link inside an added folder is stored under its own name, not its target's.
             spellings = {path.absolute(), inputs.real_path(path), path.resolve()}
@@ -61,9 +61,9 @@ def remove(writer: Writer, paths: Iterable[Path], camera: str | None = None) -> 
                 database, [found[row] for row in found.keys() - going], "camera" if camera else "everywhere", request
             )
             going |= found
-            notes += spellings
+            places += spellings
         writer.drop(going, scrub=True)
-        for name in notes:
+        for name in places:
             _drop_empty_inputs(database, name)
     return len(going)
 

@@ -208,3 +208,17 @@ def test_someone_forgotten_in_a_folder_of_frames_is_known_in_each_frame(run, sit
     site.erase([appearances_in(site)[0].key])
     assert site.add(shutil.copy(frames / "10.jpg", tmp_path), camera="hall").erased == 1
     assert site.add(shutil.copy(frames / "38.jpg", tmp_path), camera="hall").new == 1
+
+
+def test_someone_forgotten_in_a_scene_stays_out_when_its_folder_is_read_as_frames(run, site, scenes, tmp_path):
+    rows = [(n, person, *box) for n, boxes in enumerate(scenes.boxes, 1) for person, box in boxes.items()]
+    np.savetxt(tmp_path / "boxes.txt", [(*row, 1) for row in rows], "%g", ",")
+    run(input=scenes.path, scenes=True, detector=scenes.boxes_file)
+    gone = appearances_in(site)[0]
+    site.erase([gone.key])
+    as_frames = {"input": scenes.path, "frames": True, "frame_rate": 1, "detector": tmp_path / "boxes.txt"}
+    run(**as_frames)
+    without = len(site)
+    assert min(seen.first_time for seen in appearances_in(site)) > 0  # They alone were in the first frame.
+    run(**as_frames, restore_people=True)
+    assert len(site) == without + 1

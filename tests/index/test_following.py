@@ -16,6 +16,7 @@ from dldp_tf import Index
 from dldp_tf.data.rendered.recordings import record_segments
 from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.index import following, recordings, writer
+from dldp_tf.index.plans import Request
 from dldp_tf.tracking import appearances
 from tests.commands import command_line
 from tests.galleries import appearances_in, interrupted_after, traces_in, wait_for
@@ -190,6 +191,14 @@ def test_old_segments_are_erased_or_never_read(site, gate, recorded, monkeypatch
 
     follow(site, gate, recorded, wait, wait, wait, older_than="1h")
     assert (held, len(site), site.coverage().erased) == ([2, 1, 0], 0, 3)
+
+
+def test_it_prunes_what_the_recorder_deletes_but_outlasts_a_missing_folder(site, gate, recorded, monkeypatch):
+    monkeypatch.setattr(following, "_TIDY_SECONDS", 0)
+    steps = min(gate.iterdir()).unlink, lambda: shutil.rmtree(gate)
+    request = Request({"detector": recorded[1].detector})
+    assert len(list(site.follow_as_asked([gate], request, prune=True, stop=Rounds(*steps)))) == 3
+    assert len(site.sources()) == 2
 
 
 def test_the_command_prints_a_line_for_each_appearance(site, gate, recorded, tiny_model):

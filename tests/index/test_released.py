@@ -166,3 +166,11 @@ def test_pruning_mends_a_folder_that_the_release_held_twice(old, footage):
         database.run("UPDATE sources SET path = ? WHERE resume NOTNULL", (os.fsencode(footage / "half.mp4"),))
         database.put_source(dataclasses.replace(old.sources()[0], path=footage.with_name("before") / "a.jpg"), None)
     assert (old.prune(), len(old.sources())) == (1, 12)
+
+
+def test_asking_what_it_holds_changes_only_an_index_too_large_for_a_search_to_learn(dldp, old, monkeypatch):
+    assert "14 appearances" in dldp("index", index=old.folder).out
+    assert sql(old, "PRAGMA user_version") == [(1,)]
+    monkeypatch.setattr("dldp_tf.index.store.EXACT_ROWS", 10)
+    assert "14 appearances" in dldp("index", index=old.folder).out
+    assert sql(old, "PRAGMA user_version") == [(migrations.FORMAT_VERSION,)]
