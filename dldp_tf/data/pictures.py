@@ -103,7 +103,7 @@ def _explained(picture: Picture) -> Iterator[None]:
         kind, reason = PictureTooLarge, f"it is past the limit of {MAX_PIXELS:,} pixels; shrink it"
     except PictureTooLarge as error:
         kind, reason = PictureTooLarge, str(error)
-    except (OSError, ValueError, TypeError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
+    except (OSError, ValueError, TypeError, LookupError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
         reason = getattr(error, "strerror", None) or str(error).strip().rstrip(".")
     name = picture if isinstance(picture, str | os.PathLike | StoredPicture) else "the picture"
     raise kind(f"cannot read {name}: {reason}.")
@@ -159,7 +159,7 @@ def _uprighting(image: Image.Image) -> Image.Transpose | None:
     """Pillow's `exif_transpose` also writes all tags back, and fails on one of the wrong type."""
     try:
         return _UPRIGHTING.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except (SyntaxError, ValueError, TypeError, struct.error):  # Viewers show such a picture as it is stored.
+    except (SyntaxError, ValueError, TypeError, LookupError, struct.error):  # Viewers show it as it is stored.
         return None
 
 

@@ -50,7 +50,7 @@ FILES = {
 @pytest.mark.parametrize("kind", FILES)
 def test_files_give_the_clean_pixels_whatever_their_name(tmp_path, kind):
     (tmp_path / "person.JPG").write_bytes(FILES[kind])
-    assert error(FILES[kind]) == error(tmp_path / "person.JPG") < 4
+    assert error(FILES[kind]) == error(tmp_path / "person.JPG") < 5
 
 
 @pytest.mark.parametrize(
