@@ -476,3 +476,12 @@ def test_a_track_across_recorded_segments_is_played_and_handed_over_whole(visit,
     with zipfile.ZipFile(downloaded(page, "Download the case")) as case:
         rows = [(row["sha256"], row["others_blurred"]) for row in rows_of(case.read("case/matches.csv"))]
     assert rows == [(hashlib.sha256(segment.read_bytes()).hexdigest(), "False") for segment in segments[:2]]
+
+
+def test_each_of_several_piled_boxes_can_be_chosen(page, scene, detecting):
+    detecting(piled := [(100, 60, 60, 160), (101, 61, 58, 158), (102, 62, 40, 100)])
+    give(page, scene[0])
+    for number, box in enumerate(piled, 1):
+        sent = searched_picture(page, page.get_by_label(f"Person {number} of 3").click)
+        assert read_picture(sent).shape[:2] == (box[3], box[2])
+        page.get_by_text("Pick person").click()

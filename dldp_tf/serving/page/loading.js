@@ -13,7 +13,7 @@ const LOADERS = {
     if (!hasQuery()) return { found: null };
     const { query: { pictures, confirmed, rejected }, filters } = state;
     const request = {
-      query: pictures.map(({ id, b64, name }) => (b64 ? { b64, name } : { match: id })),
+      query: pictures.map(({ id, b64, name, box }) => (b64 ? { b64, name, box } : { match: id })),
       confirmed: confirmed.map(({ id }) => id),
       rejected: rejected.map(({ id }) => id),
       top_k: Number(filters.count),

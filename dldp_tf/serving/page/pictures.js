@@ -54,7 +54,7 @@ export function cutOut(picture, box) {
   const scale = CROP_SIDE / Math.max(box[2], box[3]);
   const canvas = drawn(picture, box, scale);
   const thumbnail = drawn(picture, box, scale / 2).toDataURL("image/jpeg");
-  return { b64: base64Of(canvas.toDataURL(scale < 1 ? "image/jpeg" : "image/png", 0.95)), thumbnail };
+  return { b64: base64Of(canvas.toDataURL(scale < 1 ? "image/jpeg" : "image/png", 0.95)), thumbnail, box: wholeOf(canvas) };
 }
 
 export const sceneScale = ({ width, height }, pixels = SCENE_PIXELS) =>

@@ -32,7 +32,8 @@ export const searchFrom = (seen) => searchAnew(seen.map(({ id, thumbnail, path }
 async function personIn(picture, name, ask) {
   try {
     const box = ask ? await pickPerson(picture, name) : wholeOf(picture);
-    return box && { id: `picture ${Math.random()}`, name: name.slice(-200), ...cutOut(picture, box) };
+    // A box tells the server that the user has framed the person already.
+    return box && { id: `picture ${Math.random()}`, name: name.slice(-200), ...cutOut(picture, box), ...(ask || { box: null }) };
   } finally {
     picture.close();
   }
