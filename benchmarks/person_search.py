@@ -1,6 +1,8 @@
 """Person search in frames of PRW's camera 6, with true and with detected boxes.
 
 python benchmarks/person_search.py --data_root=DATA
+
+It uses DETR without close-ups. `fast`, which also guides those, was trained on these frames and must not be scored here.
 """
 
 import sys
@@ -16,6 +18,8 @@ from dldp_tf.evaluation.results import text_table
 from dldp_tf.evaluation.search_settings import SceneSettings
 from dldp_tf.runtime.model import load
 from dldp_tf.settings import setting
+
+PRESET = ("--detector=detr", "--noclose_ups")
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,12 @@ import numpy as np
 from dldp_tf.detection.boxes import Detections, corners, covered_share, cut_out, iou
 from dldp_tf.detection.detector import resized
 
+_LEAST = 28  # pixels of height in the picture; nobody shorter could be told from another, so no tile is spent
 _DISTANT = 44  # pixels of height in the whole look; DETR loses many who are shorter
+_NEAR = 128  # likewise; a tile would show someone taller no better
 _CROWD = 12  # people; DETR's queries run out at about this many
-_TILE = 320  # pixels, as the detector sees it
-_HEIGHTS_TO_A_TILE = (5, 4, 3, 2.2)  # the widest that holds no crowd is taken
-_SAME = 0.4  # IoU
+_TILE = 480  # pixels, as the detector sees it; DETR was trained on nothing smaller, and misplaces boxes there
+_HEIGHTS_TO_A_TILE = (7, 5, 4, 3, 2.2)  # the widest that holds no crowd is taken
 
 
 def with_close_ups(
@@ -22,36 +23,44 @@ def with_close_ups(
     find: Callable[[np.ndarray], Detections],
     min_score: float,
 ) -> Detections:
-    """Adds what `find` sees in tiles round the people whom it missed in the whole picture.
+    """Adds what `find` sees in tiles round distant people and round the members of a crowd.
 
     `whole` was found at `scale` times the picture's size. `hints` are the boxes of a quicker detector, best first: they
     only say where to look. Tiles are small and taken one at a time, so memory does not grow with the picture.
     """
-    sure = whole[whole.scores >= min_score]
-    crowded = max(len(hints), len(sure)) >= _CROWD
-    missed = (iou(hints, sure.boxes) < _SAME).all(axis=1)
-    waiting = hints[(missed & (hints[:, 3] * scale < _DISTANT)) | (crowded & missed)]
-    close = []
+    size, sure = pixels.shape[1::-1], whole[whole.scores >= min_score]
+    people = np.concatenate([hints, sure.boxes[~_same(sure.boxes, hints)]])
+    heights = people[:, 3]
+    waiting = people[(heights >= _LEAST) & (heights * scale < (_NEAR if len(people) >= _CROWD else _DISTANT))]
+    close, checked = [], np.zeros(len(whole), bool)
     while len(waiting):
-        tile = _tile_round(waiting, hints, pixels.shape[1::-1])
-        side = tile[2:].max()
-        size = tuple((32 * np.ceil(tile[2:] / side * _TILE / 32)).astype(int).tolist())
-        found = find(resized(cut_out(pixels, tile), size)).placed(tile[2:] / size, tile[:2])
-        close.append(found[_clear_of_edges(found.boxes, tile, pixels.shape[1::-1])])
+        tile = _tile_round(waiting, people, size)
+        zoom = _TILE / tile[2:].max()
+        width, height = (32 * np.round(tile[2:] * zoom / 32).clip(1)).astype(int).tolist()
+        found = find(resized(cut_out(pixels, tile), (width, height))).placed(tile[2:] / (width, height), tile[:2])
+        close.append(found[_clear_of_edges(found.boxes, tile, size)])
+        checked |= _clear_of_edges(whole.boxes, tile, size)
         # Someone much smaller needs a closer tile of their own.
-        seen = _clear_of_edges(waiting, tile, pixels.shape[1::-1]) & (waiting[:, 3] * _TILE / side >= _DISTANT)
+        seen = _clear_of_edges(waiting, tile, size) & (waiting[:, 3] * zoom >= _DISTANT)
         waiting = waiting[1:][~seen[1:]]
     if not close:
         return whole
-    found = Detections.joined(close).without_duplicates(0.5)
-    # A tile can show a piece of someone near. Otherwise its box is the better one.
-    pieces = (covered_share(found.boxes, sure.boxes) > 0.9) & (2 * found.boxes[:, 3:] < sure.boxes[:, 3])
-    found = found[~pieces.any(axis=1) | (iou(found.boxes, hints) >= _SAME).any(axis=1)]
+    found, near = Detections.joined(close).without_duplicates(0.5), sure.boxes[sure.boxes[:, 3] * scale >= _NEAR]
+    pieces = (covered_share(found.boxes, near) > 0.9).any(axis=1) & ~_same(found.boxes, hints)
+    found = found[~pieces]
+    # A tile's word counts for more than the whole look's, unless the quicker detector takes the latter's side.
     better = found.boxes[found.scores >= min_score]
-    return Detections.joined([found, whole[(iou(whole.boxes, better) < _SAME).all(axis=1)]]).without_duplicates(0.6)
+    backed = _same(whole.boxes, hints[~_same(hints, better)])
+    kept = whole[~_same(whole.boxes, better) & (backed | ~checked)]
+    return Detections.joined([found, kept]).without_duplicates(0.6)
 
 
-def _tile_round(waiting: np.ndarray, hints: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+def _same(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Whether each box shows someone whom one of the others shows."""
+    return (iou(boxes, others) >= 0.4).any(axis=1)
+
+
+def _tile_round(waiting: np.ndarray, people: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     """A box that holds the first who is waiting, as many of the others as it can, and no crowd."""
     first = waiting[0]
     shifts = np.stack(np.meshgrid(*[(0.5, 0.1, 0.9)] * 2), axis=-1).reshape(-1, 2)
@@ -59,7 +68,7 @@ def _tile_round(waiting: np.ndarray, hints: np.ndarray, size: tuple[int, ...]) -
         sides = np.minimum(np.ceil(heights * first[2:].max()), size)
         starts = (first[:2] - shifts * (sides - first[2:])).round().clip(0, size - sides)
         tiles = np.hstack([starts, np.broadcast_to(sides, starts.shape)])
-        roomy = (covered_share(hints, tiles) > 0.5).sum(axis=0) < _CROWD
+        roomy = (covered_share(people, tiles) > 0.5).sum(axis=0) < _CROWD
         if roomy.any():
             break
     return tiles[np.argmax(roomy * (covered_share(waiting, tiles) > 0.99).sum(axis=0))]

@@ -36,7 +36,7 @@ def test_everyone_in_a_crowd_or_far_off_is_found_once_in_small_tiles(size, seed)
     found, tiles = search(size, boxes)
     assert len(found) == 50
     assert iou(boxes, found.boxes).max(axis=1).min() > 0.8
-    assert max(map(max, tiles)) <= 320
+    assert max(map(max, tiles)) <= 480
 
 
 def test_a_plain_scene_costs_no_tile_and_a_false_hint_adds_nobody():
