@@ -36,7 +36,7 @@ def sequence(folder: Path, pictures: str, count: int = 40) -> list[Scene]:
 
 def coco(root: Path) -> list[Scene]:
     pictures = {file: read_picture(file) for file in list_pictures(root / "coco256/images/val2017")}
-    return [(pixels, read_people(file, pixels, [])) for file, pixels in pictures.items()]
+    return [(pixels, read_people(file, file.parent, pixels, [])) for file, pixels in pictures.items()]
 
 
 def prw(root: Path, count: int) -> list[Scene]:

@@ -2,7 +2,7 @@
 
 python benchmarks/person_search.py --data_root=DATA
 
-It uses DETR without close-ups. `fast`, which also guides those, was trained on these frames and must not be scored here.
+It uses DETR without close-ups. `fast`, which guides those, was trained on these frames, so it is not scored here.
 """
 
 import sys

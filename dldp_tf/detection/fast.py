@@ -1,5 +1,6 @@
 """The bundled detector: a small int8 network, run on a pyramid of scales and, in large pictures, tile by tile."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ CELL = 8  # pixels to a cell of the network's output
 
 _BLOCK = 32  # the sides of the network's input are multiples of this
 _TALLEST = 240  # pixels; the network knows people up to about here, and taller ones are left to a coarser level
-_AMPLE = 80  # pixels; someone a third as tall is still found
+_AMPLE = 64  # pixels; someone half as tall is still found
 _LEVEL_STEP = 3
 _LEAST_COARSE = 55  # pixels; at a coarser level, shorter people are left to a finer one
 _TILE, _TILE_MARGIN = 1152, 96  # the longest side of a tile, and what it sees of its neighbours
@@ -30,15 +31,16 @@ _GREY = 114
 
 
 class FastDetector(Detector):
-    min_score = 0.45
+    min_score = 0.5
 
     def __init__(self, folder: Path, size: int) -> None:
         self._size = size
         checksum = read_json(folder / CARD_FILE, FORMAT_VERSION).get("checksum")
         if not (folder / MODEL_FILE).is_file():
             raise InputError(f"{folder} has no {MODEL_FILE}; copy the detector's folder again.")
-        # A change of size costs a quarter of a run, so the finer levels have interpreters of their own.
-        self._networks = [AnySizeInterpreters(folder / MODEL_FILE, checksum) for _ in range(3)]
+        # A change of size costs a quarter of a run, so each recent size has interpreters of its own.
+        self._network = functools.lru_cache(8)(lambda shape: AnySizeInterpreters(folder / MODEL_FILE, checksum))
+        self._network(None)  # A damaged file fails now, before long work.
 
     def working_size(self, width: int, height: int, shortest: float = 0) -> tuple[int, int]:
         # Large frames are shrunk no further than HD ones: their extra pixels are there for distant people.
@@ -51,8 +53,8 @@ class FastDetector(Detector):
         pixels, levels = resized(view.pixels, self.working_size(*view.size, view.shortest)), []
         scale = np.divide(view.size, pixels.shape[1::-1])
         for level in itertools.count():
-            network, last = self._networks[min(level, len(self._networks) - 1)], len(pixels) <= _TALLEST
-            found = Detections.joined(self._in_tiles(network, pixels, view, scale)).inside(*pixels.shape[1::-1])
+            last = len(pixels) <= _TALLEST
+            found = Detections.joined(self._in_tiles(pixels, view, scale)).inside(*pixels.shape[1::-1])
             longest = found.boxes[:, 2:].max(axis=1)
             levels.append(
                 found[((longest <= _TALLEST) | last) & ((longest >= _LEAST_COARSE) | (level == 0))].placed(scale)
@@ -62,15 +64,14 @@ class FastDetector(Detector):
             pixels, scale = np.asarray(Image.fromarray(pixels).reduce(_LEVEL_STEP)), scale * _LEVEL_STEP
         return _voted(Detections.joined(levels))
 
-    def _in_tiles(
-        self, network: AnySizeInterpreters, pixels: np.ndarray, view: View, scale: np.ndarray
-    ) -> Iterator[Detections]:
+    def _in_tiles(self, pixels: np.ndarray, view: View, scale: np.ndarray) -> Iterator[Detections]:
         """Each cell belongs to one tile, so no person is found twice or cut."""
         for (top, bottom), (left, right) in itertools.product(*map(_spans, pixels.shape[:2])):
             above, before = min(top, _TILE_MARGIN), min(left, _TILE_MARGIN)
             tile = pixels[top - above : bottom + _TILE_MARGIN, left - before : right + _TILE_MARGIN]
             if view.wants(np.array([left - before, top - above, *tile.shape[1::-1]]) * np.tile(scale, 2)):
-                cells = network(_padded(tile))["cells"][0, above // CELL :, before // CELL :]
+                padded = _padded(tile)
+                cells = self._network(padded.shape)(padded)["cells"][0, above // CELL :, before // CELL :]
                 own = cells[: math.ceil((bottom - top) / CELL), : math.ceil((right - left) / CELL)]
                 yield self._decoded(own).placed((1, 1), (left, top))
 

@@ -85,12 +85,12 @@ def _read(settings: SceneSettings) -> Iterator[tuple[str, Scene]]:
             if source not in settings.scenes:
                 yield source, Scene(pixels).shrunk(_LONGEST_PERSON)
                 continue
-            scene = Scene(pixels, read_people(path, pixels, coco_files))
+            scene = Scene(pixels, read_people(path, settings.data_root / source, pixels, coco_files))
             if teacher and source in settings.incomplete:
                 scene = Scene(pixels, *completed(scene.boxes, teacher.candidates(pixels, str(path))))
             if not _is_sideways(scene.boxes):
                 yield source, scene.shrunk(_LONGEST_SCENE)
-            if (mask := read_mask(path)) is not None:
+            if (mask := read_mask(path, settings.data_root / source)) is not None:
                 yield from ((CUT_OUTS, person) for person in _cut_outs(pixels, mask))
 
 

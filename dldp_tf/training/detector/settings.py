@@ -35,7 +35,7 @@ class DetectorLearning(Settings):
     )
     mosaic_size: int = setting(320, minimum=64, maximum=1024, help="The side of a training picture: a multiple of 32.")
     batch_size: int = setting(8, minimum=1, help="Mosaics in a step.")
-    steps: int = setting(6000, minimum=1, help="Steps of training.")
+    steps: int = setting(7000, minimum=1, help="Steps of training.")
     learning_rate: float = setting(2e-3, minimum=0, help="The head's rate, which falls to 0 over the second half.")
     backbone_rate_factor: float = setting(0.5, minimum=0, help="The backbone's rate, as a share of the head's.")
     seed: int = setting(0, minimum=0, maximum=2**31 - 1, help="Seeds the head and the mosaics.")
