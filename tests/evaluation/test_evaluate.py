@@ -7,9 +7,12 @@ import shutil
 import numpy as np
 import pytest
 
-from dldp_tf import similarity
+from dldp_tf import Index, similarity
 from dldp_tf.data.overlaps import source_record
+from dldp_tf.data.rendered import render_dataset
 from dldp_tf.data.sources import load_dataset
+from dldp_tf.data.tables import read_table, write_table
+from dldp_tf.evaluation.benchmark import evaluate
 from dldp_tf.metrics.ranking import score_ranking
 from tests import layouts
 
@@ -227,3 +230,23 @@ def test_a_table_that_cannot_be_tested_is_explained_before_any_picture_is_read(d
         (tmp_path / name).touch()
     (tmp_path / "people.csv").write_text(table)
     assert message in dldp("evaluate", dataset=tmp_path / "people.csv", tracklets=True).err
+
+
+def test_site_rows_are_marked_and_rank_as_a_search_of_an_index_does(dldp, model, tmp_path):
+    table = render_dataset(tmp_path / "people", people=16, cameras=2, pictures_per_camera=4, seed=5, test_share=1)
+    write_table(table, sorted(read_table(table).samples, key=lambda sample: sample.camera))  # as they are added
+    dataset = load_dataset(str(table), None)
+    plain, learned = dldp("evaluate", dataset=table, site=True, json=True).json()["results"]
+    assert plain == dldp("evaluate", dataset=table, json=True).json()
+    assert (learned["model"], learned["saw_gallery"], plain["saw_gallery"]) == ("default + site", True, False)
+
+    index, queries, gallery = Index(tmp_path / "site", model), dataset.split("query"), dataset.split("gallery")
+    for camera in sorted({sample.camera for sample in gallery}):
+        index.add([sample.picture for sample in gallery if sample.camera == camera], camera=camera)
+    found = [{match.path: match.score for match in index.search(query.picture, len(gallery))} for query in queries]
+    scores = np.array([[row[sample.picture] for sample in gallery] for row in found])
+    searched = score_ranking(lambda rows: scores[rows], queries, gallery)
+    scored = evaluate(model, dataset, site=True)
+    np.testing.assert_allclose(scored.with_site.scores.best_wrong, searched.best_wrong, atol=5e-3)
+    np.testing.assert_allclose(scored.with_site.scores.best_right, searched.best_right, atol=5e-3)
+    assert not np.allclose(scored.scores.best_wrong, searched.best_wrong, atol=5e-3)
