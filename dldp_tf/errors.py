@@ -4,7 +4,12 @@ import importlib.util
 
 
 class InputError(ValueError):
-    """Bad input. The message names the place, the value and the way out; commands print it without a traceback."""
+    """Bad input. The message names the place, the value and the way out; commands print it without a traceback.
+
+    >>> dldp_tf.load().embed("missing.jpg")
+    Traceback (most recent call last):
+    dldp_tf.errors.InputError: cannot read missing.jpg: No such file or directory.
+    """
 
 
 def missing_module(module: str, extra: str = "") -> InputError:

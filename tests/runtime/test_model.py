@@ -79,3 +79,14 @@ def test_a_damaged_or_missing_model_is_named(model, tmp_path):
     (tmp_path / "model.tflite").write_bytes(b"cut short")
     with pytest.raises(dldp_tf.InputError, match=r"model\.tflite is damaged"):
         dldp_tf.load(tmp_path)
+
+
+def test_boxes_are_clipped_to_the_frame_in_either_channel_order(model):
+    frame = np.random.default_rng(0).integers(0, 255, (120, 160, 3), np.uint8) // np.uint8([1, 2, 8])
+    boxes = [[10, 20, 30, 80], [-15, 60, 40, 100]]
+    expected = model.embed([frame[20:100, 10:40], frame[60:, :25]]).embeddings
+    np.testing.assert_array_equal(model.embed_boxes(frame, boxes).embeddings, expected)
+    np.testing.assert_array_equal(model.embed_boxes(frame[..., ::-1], boxes, bgr=True).embeddings, expected)
+    assert len(model.embed_boxes(frame, [])) == 0
+    with pytest.raises(dldp_tf.InputError, match="box 1 has no pixel"):
+        model.embed_boxes(frame, [boxes[0], [200, 0, 10, 10]])
