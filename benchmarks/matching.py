@@ -1,4 +1,4 @@
-"""What re-ranking and query expansion gain, and what the same-person threshold gives, on unseen cameras.
+"""What re-ranking and query expansion gain over the plain model, on unseen cameras.
 
 python benchmarks/matching.py --data_root=DATA --workdir=EMBEDDINGS
 """
@@ -12,7 +12,6 @@ import numpy as np
 from dldp_tf.cli.command import run
 from dldp_tf.cli.options import ModelOption
 from dldp_tf.data.sources import load_dataset
-from dldp_tf.data.trials import shuffled
 from dldp_tf.evaluation.benchmark import checked_trials, run_trials
 from dldp_tf.evaluation.results import Evaluation
 from dldp_tf.evaluation.scorers import stored_scorer
@@ -23,7 +22,6 @@ from dldp_tf.search.reranking import RerankSettings
 from dldp_tf.settings import setting
 
 STEPS = {"query expansion": RerankSettings(query_expansion=True), "re-ranking": RerankSettings(rerank=True)}
-GALLERY_SIZES = (100, 1000)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,8 +31,8 @@ class Options(ModelOption):
     datasets: tuple[str, ...] = setting(("market1501", "ward"), help="Cards with one fixed split.")
 
 
-def measure(options: Options, name: str) -> tuple[list[str], list[str]]:
-    """The set's rows of both tables."""
+def measure(options: Options, name: str) -> list[str]:
+    """The set's rows of the table."""
     model = load(options.model)
     (trial,) = checked_trials(load_dataset(name, options.data_root), model.card)
     trial = dataclasses.replace(trial, gallery=[tracklet for tracklet in trial.gallery if not tracklet[0].junk])
@@ -54,22 +52,12 @@ def measure(options: Options, name: str) -> tuple[list[str], list[str]]:
         scores = score(trial.gallery, settings).scores
         cells = [bootstrap.gain(scores, plain.scores, measure) for measure in ("map", "rank1")]
         gains.append(f"| {name} | {step} | {cells[0]} | {cells[1]} |")
-    order = shuffled(range(len(trial.gallery)), 0)
-    smaller = [score([trial.gallery[row] for row in order[:size]], RerankSettings()) for size in GALLERY_SIZES]
-    rates = []
-    for summary in (evaluation.summary() for evaluation in (*smaller, plain)):
-        found = summary["same_person"]
-        cells = [found["false_alarms"], found["hits"], summary["roc"][1]["hits"]]
-        rates.append(f"| {name} | {summary['gallery']:,} | {' | '.join(f'{cell:.1f}%' for cell in cells)} |")
-    return gains, rates
+    return gains
 
 
 def main(options: Options) -> None:
-    results = [measure(options, name) for name in options.datasets]
-    print("| Set | Option | mAP gain | Rank-1 gain |\n|---|---|---:|---:|")
-    print(*(row for gains, _ in results for row in gains), sep="\n")
-    print("\n| Set | Gallery | False alarms | Hits | Hits at exactly 5% |\n|---|---:|---:|---:|---:|")
-    print(*(row for _, rates in results for row in rates), sep="\n")
+    rows = [row for name in options.datasets for row in measure(options, name)]
+    print("| Set | Option | mAP gain | Rank-1 gain |\n|---|---|---:|---:|", *rows, sep="\n")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from dldp_tf.site.metric import Domains
 
 FEWEST_ROWS = 50
-_GROUP_ROWS = 12
+_SEEDS, _GROUP_ROWS = 1666, 12
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -94,7 +94,10 @@ def learn_site(
 def learn(
     sightings: Sightings, *, domains: "Domains" = "prototype", averaging: bool = True
 ) -> tuple[Lessons, np.ndarray] | None:
-    """What was learned and each row's site vector, or None if there is too little to learn from."""
+    """What was learned and each row's site vector, or None if there is too little to learn from.
+
+    `domains` and `averaging` take steps out, to measure what they add.
+    """
     if len(sightings) < FEWEST_ROWS:
         return None
     from dldp_tf.site.evidence import count_people, weigh_evidence  # SciPy is slow to import.
@@ -113,12 +116,14 @@ def site_vectors(space: Space, sightings: Sightings, repeats: float, sharing: fl
     from dldp_tf.site.graph import neighbour_graph
 
     mapped = dataclasses.replace(sightings, vectors=space(sightings.vectors, sightings.cameras))
-    return neighbour_graph(mapped, sharing).averaged(mapped.vectors, repeats) if repeats else mapped.vectors
+    if not repeats or len(mapped) < 2:
+        return mapped.vectors
+    return neighbour_graph(mapped, sharing).averaged(mapped.vectors, repeats)
 
 
 def _fitting_rows(vectors: np.ndarray) -> np.ndarray:
     """All of a small site. Of a large one, some rows with their neighbours: a random sample would hold no pairs."""
     if len(vectors) <= EXACT_ROWS:
         return np.arange(len(vectors))
-    seeds = vectors[spread_rows(len(vectors), 20_000 // _GROUP_ROWS)].astype(np.float32)
+    seeds = vectors[spread_rows(len(vectors), _SEEDS)].astype(np.float32)
     return np.unique(nearest(seeds, vectors, _GROUP_ROWS)[0])
