@@ -106,7 +106,7 @@ def source_of(row: int) -> Source:
 
 
 def learn_site(workdir: Path) -> None:
-    """In a process of its own, for its peak memory. Also finds the best rows by the site's vectors in full precision."""
+    """In a process of its own, for its peak memory. Also ranks by the site's vectors in full precision."""
     seen: list[Any] = []
 
     def watched(sightings: Any) -> Any:

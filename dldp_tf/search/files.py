@@ -8,7 +8,7 @@ from dldp_tf.ingest.records import Appearance, Findings
 from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.runtime.model import Model
 from dldp_tf.search.ranking import RankingSettings, Shortlist
-from dldp_tf.search.verdicts import Judge, one_in_view
+from dldp_tf.search.verdicts import Judge, Query, one_in_view
 from dldp_tf.site.learning import learn
 from dldp_tf.site.neighbours import nearest
 from dldp_tf.site.probes import GUIDES, place
@@ -17,8 +17,12 @@ from dldp_tf.site.sightings import Sightings, common_vectors
 _SPARE_ROWS = 2000  # that keep their crops, as the site may yet move them to the top
 
 
-def shortlist_of(batches: Iterable[Findings], probe: Embeddings, model: Model, settings: RankingSettings) -> Shortlist:
+def shortlist_of(
+    batches: Iterable[Findings], pictures: Embeddings, model: Model, settings: RankingSettings
+) -> Shortlist:
     """Keeps two vectors of every row, but the crops of only the best so far."""
+    query = Query.of(pictures)
+    probe = query.probe
     expert, length = int(probe.domain[0]), settings.shortlist_length
     kept: dict[int, tuple[Appearance, np.ndarray]] = {}
     with_crops: list[tuple[float, int]] = []
@@ -42,10 +46,13 @@ def shortlist_of(batches: Iterable[Findings], probe: Embeddings, model: Model, s
         lessons, vectors = learned
         entry = lessons.space(common_vectors(probe.embeddings))
         guides, cosines = nearest(entry, lessons.space(sightings.vectors), GUIDES)
-        judge, vectors = Judge.on_site(place(entry, cosines, vectors[guides]), lessons.calibration), vectors[rows]
+        judge, vectors = (
+            Judge.on_site(query, place(entry, cosines, vectors[guides]), lessons.calibration),
+            vectors[rows],
+        )
     else:
         vectors = np.reshape([vector for _, vector in kept.values()], (-1, model.card.dimensions))
-        judge = Judge.plain(probe, model.card.threshold, len(sightings), vectors if settings.site else None)
+        judge = Judge.plain(query, model.card.threshold, len(sightings), vectors if settings.site else None)
     best = np.argsort(-np.einsum("nd,d->n", vectors, judge.vector), kind="stable")[:length]
     matches = judge.matches([kept[rows[position]][0] for position in best], vectors[best], settings.false_alarm_rate)
     return Shortlist(one_in_view(matches), vectors[best], judge, len(sightings))

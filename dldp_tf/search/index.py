@@ -19,18 +19,18 @@ from dldp_tf.index.segments import Block, UnreadableIndexError, best_rows, vecto
 from dldp_tf.index.store import Place, as_text
 from dldp_tf.index.stored_site import ENTRY, VECTOR
 from dldp_tf.ingest.records import Match
-from dldp_tf.runtime.embeddings import Embeddings, unit_length
+from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.runtime.model import Model
 from dldp_tf.search.people_index import PeopleIndex
-from dldp_tf.search.ranking import RankingSettings, Shortlist, as_probe, rank
+from dldp_tf.search.ranking import RankingSettings, Shortlist, rank
 from dldp_tf.search.results import Results
-from dldp_tf.search.verdicts import Judge, one_in_view
+from dldp_tf.search.verdicts import Judge, Query, one_in_view
 from dldp_tf.site.learning import FEWEST_ROWS
 from dldp_tf.site.probes import GUIDES, place
 from dldp_tf.site.sightings import common_vectors
 from dldp_tf.site.threshold import FALSE_ALARM_RATE
 
-Query = Picture | Iterable[Picture] | Embeddings | None
+Sought = Picture | Iterable[Picture] | Embeddings | None
 
 _ATTEMPTS = 8  # a writer may replace a segment between a reader's look at the list and at the files
 _KEPT_SCOPES = 6
@@ -61,13 +61,13 @@ class Index(PeopleIndex):
         self._site = SiteCache(self.folder)
         self._scopes: dict[tuple[str, Filters], _Scope] = {}
 
-    def search(self, query: Query, top_k: int = 10, **options: Any) -> list[Match]:
+    def search(self, query: Sought, top_k: int = 10, **options: Any) -> list[Match]:
         """The matches of `results`, which takes the same arguments and also tells what was not searched."""
         return self.results(query, top_k, **options).matches
 
     def results(
         self,
-        query: Query,
+        query: Sought,
         top_k: int = 10,
         *,
         camera: str | Sequence[str] = (),
@@ -100,7 +100,7 @@ class Index(PeopleIndex):
 
     def results_for(
         self,
-        query: Query,
+        query: Sought,
         settings: RankingSettings,
         filters: Filters,
         confirmed: Sequence[str] = (),
@@ -135,11 +135,11 @@ class Index(PeopleIndex):
         stored = list(map(self._files.block, segments))
         chosen = _ids_of(database, confirmed)
         barred = [id for key in rejected if (id := database.appearance_id(key)) and id not in chosen]
-        probe = as_probe(_with_rows(pictures, stored, chosen), self.model)
+        query = Query.of(pictures, vectors_of(stored, chosen) if len(chosen) else None)
         scope, gaps = self._scope(database, filters), self.coverage_in(database, filters)
         if not stored:
             return Results(self.folder, 0, [], gaps, False, rate, filters)
-        judge, blocks, expert, held = self._judge(database, stored, probe, settings.site)
+        judge, blocks, expert, held = self._judge(database, stored, query, settings.site)
 
         def judged(ids: np.ndarray, vectors: np.ndarray, *, crops: bool = True) -> list[Match]:
             found = judge.matches(database.appearances(ids, crops=crops), vectors[:, expert], rate)
@@ -166,18 +166,18 @@ class Index(PeopleIndex):
         return Results(self.folder, scope.size, matches, gaps, judge.uses_site, rate, filters, confirmed=known)
 
     def _judge(
-        self, database: Database, stored: list[Block], probe: Embeddings, use_site: bool
+        self, database: Database, stored: list[Block], query: Query, use_site: bool
     ) -> tuple[Judge, list[Block], int, np.ndarray | None]:
         """With the blocks that it scores, which of their experts, and a mask if they hold rows that have gone."""
         everything = self._scope(database, Filters())
         if not (site := use_site and everything.size and self._site.current(database)):
-            expert, few = int(probe.domain[0]), use_site and everything.size < FEWEST_ROWS
+            expert, few = int(query.probe.domain[0]), use_site and everything.size < FEWEST_ROWS
             gallery = vectors_of(stored, database.ids_within(Filters()))[:, expert] if few else None
-            return Judge.plain(probe, self.model.card.threshold, everything.size, gallery), stored, expert, None
-        entry = site.lessons.space(common_vectors(probe.embeddings))
+            return Judge.plain(query, self.model.card.threshold, everything.size, gallery), stored, expert, None
+        entry = site.lessons.space(common_vectors(query.probe.embeddings))
         _, guides = best_rows(site.blocks, ENTRY, entry[0], GUIDES, site.held)
         placed = place(entry, entry @ guides[:, ENTRY].T, guides[None, :, VECTOR])
-        return Judge.on_site(placed, site.lessons.calibration), site.blocks, VECTOR, site.held
+        return Judge.on_site(query, placed, site.lessons.calibration), site.blocks, VECTOR, site.held
 
     def _scope(self, database: Database, filters: Filters) -> _Scope:
         """The latest few are kept, as people try many queries under one filter."""
@@ -200,13 +200,3 @@ def _ids_of(database: Database, keys: Sequence[str]) -> np.ndarray:
     if missing := [key for key, id in ids.items() if id is None]:
         raise InputError(f'the confirmed match "{missing[0]}" is no longer in the index; leave it out.')
     return np.array(list(dict.fromkeys(ids.values())), np.int64)
-
-
-def _with_rows(pictures: Embeddings, stored: list[Block], ids: np.ndarray) -> Embeddings:
-    """A stored row joins as one picture, however many crops it has. It leaves the choice of expert to the others."""
-    if not len(ids):
-        return pictures
-    vectors = vectors_of(stored, ids)
-    mean = unit_length(np.concatenate([pictures.embeddings, vectors]).mean(axis=0, keepdims=True))
-    domains = pictures.pooled().domain_probabilities if len(pictures) else np.ones(mean.shape[:2], np.float32)
-    return Embeddings(mean, domains, pictures.model_id)

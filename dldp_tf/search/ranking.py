@@ -1,7 +1,7 @@
-"""From a query's pictures to a probe, and from a gallery's best rows to matches."""
+"""A search's settings, its query's crop, and the order of its best rows."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +10,6 @@ from dldp_tf.data.pictures import Picture, read_picture
 from dldp_tf.detection.boxes import cut_out
 from dldp_tf.errors import InputError
 from dldp_tf.ingest.records import Match
-from dldp_tf.runtime.embeddings import Embeddings
-from dldp_tf.runtime.model import Model
 from dldp_tf.search.reranking import RerankSettings, expert_scorer
 from dldp_tf.search.verdicts import Judge
 from dldp_tf.settings import setting
@@ -59,14 +57,6 @@ def cut_query(picture: Picture, box: Sequence[float]) -> np.ndarray:
     if crop.shape[0] * crop.shape[1] < box[2] * box[3] / 2:
         raise InputError(f"box {named} lies mostly outside the {width}x{height} picture; expected x,y,width,height.")
     return crop
-
-
-def as_probe(query: Picture | Iterable[Picture] | Embeddings, model: Model) -> Embeddings:
-    """One or more pictures of one person as a single row."""
-    embeddings = query if isinstance(query, Embeddings) else model.embed(query)
-    if not len(embeddings):
-        raise InputError("the query has no pictures.")
-    return embeddings.pooled()
 
 
 def rank(shortlist: Shortlist, settings: RankingSettings) -> list[Match]:

@@ -12,7 +12,7 @@ from dldp_tf.ingest.reading import Reader
 from dldp_tf.ingest.records import is_index
 from dldp_tf.search.files import shortlist_of
 from dldp_tf.search.queries import QuerySettings, query_crops
-from dldp_tf.search.ranking import RankingSettings, as_probe, rank
+from dldp_tf.search.ranking import RankingSettings, rank
 from dldp_tf.search.results import Results
 from dldp_tf.settings import setting
 
@@ -37,7 +37,7 @@ def search(
         raise InputError(f"{settings.gallery} is not an index, so it has no cameras or clock times to filter by.")
     refuse_idle_flags(given, sources, reader)
     query = query_crops(settings, reader)
-    shortlist = shortlist_of(reader.batches(sources), as_probe(query, reader.model), reader.model, settings)
+    shortlist = shortlist_of(reader.batches(sources), reader.model.embed(query), reader.model, settings)
     if not shortlist.gallery_size and all(source.path in reader.skipped for source in sources):
         raise InputError(f"nothing in {settings.gallery} could be read.")
     return Results(

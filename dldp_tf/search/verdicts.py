@@ -6,13 +6,33 @@ from typing import Any, Self
 
 import numpy as np
 
+from dldp_tf.errors import InputError
 from dldp_tf.ingest.records import Appearance, Match
-from dldp_tf.runtime.embeddings import Embeddings
+from dldp_tf.runtime.embeddings import Embeddings, unit_length
 from dldp_tf.site.calibration import Calibration
 from dldp_tf.site.probes import Probes
 from dldp_tf.site.threshold import plain_chances
 
 _CLOCK_SLACK = 2.0  # seconds: file names round the clock, so one segment may seem to overlap the next
+_POOLING_POWER = 0.6
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Query:
+    probe: Embeddings  # one row
+    discount: float  # on its cosines, for verdicts: a mean of pictures lies nearer to strangers than one picture does
+
+    @classmethod
+    def of(cls, pictures: Embeddings, confirmed: np.ndarray | None = None) -> Self:
+        """A `confirmed` row [K, D] joins as one more picture, however many crops it has."""
+        vectors = pictures.embeddings if confirmed is None else np.concatenate([pictures.embeddings, confirmed])
+        if not len(vectors):
+            raise InputError("the query has no pictures.")
+        mean = vectors.mean(axis=0, keepdims=True)
+        probe = pictures.pooled() if len(pictures) else Embeddings(mean, np.ones(mean.shape[:2]), pictures.model_id)
+        if confirmed is not None:
+            probe = dataclasses.replace(probe, embeddings=unit_length(mean))
+        return cls(probe, min(float(np.linalg.norm(mean, axis=-1).mean()), 1) ** _POOLING_POWER)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -22,17 +42,19 @@ class Judge:
     uses_site: bool
 
     @classmethod
-    def plain(cls, probe: Embeddings, threshold: dict[str, Any] | None, size: int, gallery: np.ndarray | None) -> Self:
-        """For rows of the probe's own expert. `gallery` has them all, if they are too few to learn a site from."""
-        vector = probe.embeddings[0, probe.domain[0]]
-        everyone = None if gallery is None else (gallery @ vector)[None]
-        return cls(
-            vector, lambda rows: plain_chances(threshold, (rows @ vector)[None], probe.domain, size, everyone), False
-        )
+    def plain(cls, query: Query, threshold: dict[str, Any] | None, size: int, gallery: np.ndarray | None) -> Self:
+        """For rows of the query's own expert. `gallery` has them all, if they are too few to learn a site from."""
+        domain = query.probe.domain
+        vector = query.probe.embeddings[0, domain[0]]
+        judged = query.discount * vector
+        everyone = None if gallery is None else (gallery @ judged)[None]
+        return cls(vector, lambda rows: plain_chances(threshold, (rows @ judged)[None], domain, size, everyone), False)
 
     @classmethod
-    def on_site(cls, probe: Probes, calibration: Calibration) -> Self:
-        return cls(probe.vectors[0], lambda rows: calibration.chances(probe, rows), True)
+    def on_site(cls, query: Query, placed: Probes, calibration: Calibration) -> Self:
+        discount = query.discount
+        judged = dataclasses.replace(placed, entries=discount * placed.entries, nearest=discount * placed.nearest)
+        return cls(placed.vectors[0], lambda rows: calibration.chances(judged, rows), True)
 
     def matches(self, appearances: Sequence[Appearance], vectors: np.ndarray, false_alarm_rate: float) -> list[Match]:
         scores, chances = np.einsum("nd,d->n", vectors, self.vector).clip(-1, 1).tolist(), self.chances(vectors)

@@ -8,7 +8,7 @@ from dldp_tf import Embeddings, InputError
 from dldp_tf.ingest.records import Appearance, Findings, Match, Source
 from dldp_tf.search import files
 from dldp_tf.search.ranking import RankingSettings
-from dldp_tf.search.verdicts import in_view_together, route
+from dldp_tf.search.verdicts import Judge, Query, in_view_together, route
 from dldp_tf.site.learning import learn_site
 from tests.galleries import model_like, threshold_at
 from tests.sites import MadeUpSite, crop_rows, everyone_everywhere, store
@@ -122,3 +122,17 @@ def test_files_are_ranked_as_their_index_would_be(model, world, gallery, monkeyp
     matches = files.shortlist_of(batches, probe, model, RankingSettings()).matches
     expected = learn_site(gallery[: len(rows)], CAMERAS).scores(probe)[0]
     assert [int(match.path.stem) for match in matches] == np.argsort(-expected)[:10].tolist()
+
+
+def test_more_pictures_of_a_stranger_bring_no_more_false_alarms(world):
+    threshold, gallery = (
+        {"experts": [{"location": 0.0, "scale": 0.1}]},
+        world.pictures(PEOPLE, CAMERAS).embeddings[:, 0],
+    )
+
+    def alarms(count):
+        queries = [Query.of(world.pictures([person] * count, np.arange(count) % 3)) for person in range(500, 700)]
+        chances = [Judge.plain(query, threshold, 40, None).chances(gallery).min() for query in queries]
+        return np.mean(np.less(chances, 0.05))
+
+    assert 0 < alarms(6) <= alarms(1)
