@@ -32,7 +32,7 @@ def update_site(folder: Path, database: Database) -> None:
     """Learns the site, or only places the new rows if little has changed. The caller holds the write lock."""
     stored = _fitting(load_site(SegmentFiles(folder / SITE_FOLDER)), database)
     try:
-        site = stored and not _relabelled(stored, database) and _without_gone(stored, database)
+        site = _without_gone(stored, database) if stored and not _relabelled(stored, database) else None
         site = (
             _extended(site, folder, database)
             if site and not _has_drifted(site, database)

@@ -46,10 +46,8 @@ def shortlist_of(
         lessons, vectors = learned
         entry = lessons.space(common_vectors(probe.embeddings))
         guides, cosines = nearest(entry, lessons.space(sightings.vectors), GUIDES)
-        judge, vectors = (
-            Judge.on_site(query, place(entry, cosines, vectors[guides]), lessons.calibration),
-            vectors[rows],
-        )
+        placed, vectors = place(entry, cosines, vectors[guides]), vectors[rows]
+        judge = Judge.on_site(query, placed, lessons.calibration, model.card.threshold)
     else:
         vectors = np.reshape([vector for _, vector in kept.values()], (-1, model.card.dimensions))
         judge = Judge.plain(query, model.card.threshold, len(sightings), vectors if settings.site else None)

@@ -177,7 +177,8 @@ class Index(PeopleIndex):
         entry = site.lessons.space(common_vectors(query.probe.embeddings))
         _, guides = best_rows(site.blocks, ENTRY, entry[0], GUIDES, site.held)
         placed = place(entry, entry @ guides[:, ENTRY].T, guides[None, :, VECTOR])
-        return Judge.on_site(query, placed, site.lessons.calibration), site.blocks, VECTOR, site.held
+        judge = Judge.on_site(query, placed, site.lessons.calibration, self.model.card.threshold)
+        return judge, site.blocks, VECTOR, site.held
 
     def _scope(self, database: Database, filters: Filters) -> _Scope:
         """The latest few are kept, as people try many queries under one filter."""

@@ -51,10 +51,10 @@ class Judge:
         return cls(vector, lambda rows: plain_chances(threshold, (rows @ judged)[None], domain, size, everyone), False)
 
     @classmethod
-    def on_site(cls, query: Query, placed: Probes, calibration: Calibration) -> Self:
+    def on_site(cls, query: Query, placed: Probes, calibration: Calibration, threshold: dict[str, Any] | None) -> Self:
         discount = query.discount
         judged = dataclasses.replace(placed, entries=discount * placed.entries, nearest=discount * placed.nearest)
-        return cls(placed.vectors[0], lambda rows: calibration.chances(judged, rows), True)
+        return cls(placed.vectors[0], lambda rows: calibration.chances(judged, rows, threshold), True)
 
     def matches(self, appearances: Sequence[Appearance], vectors: np.ndarray, false_alarm_rate: float) -> list[Match]:
         scores, chances = np.einsum("nd,d->n", vectors, self.vector).clip(-1, 1).tolist(), self.chances(vectors)

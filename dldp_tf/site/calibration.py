@@ -7,6 +7,7 @@ distribution. To place it, the site is searched for made-up strangers, drawn wit
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +19,11 @@ _COHORT_ROWS = 1500
 _MADE_UP = 400
 _QUANTILE = 0.9
 # Real strangers come in clumps, and beat made-up ones. This is a quantile regression of the height that they reach
-# in 5% of searches, over 120 galleries cut from Market-1501's training people, in colour and in grey. It errs high.
+# in 5% of searches, over 121 galleries cut from Market-1501's training people, in colour and in grey. It errs high.
 _FITTED_RATE = 0.05
-_INTERCEPT, _PER_MADE_UP, _PER_ROWS, _PER_PEOPLE, _PER_WIDTH, _PER_CROWDING = -1.46, 1.11, 0.38, 0.31, 2.0, 0.72
+_INTERCEPT, _PER_MADE_UP, _PER_ROWS, _PER_PEOPLE, _PER_WIDTH, _PER_CROWDING = -1.863, 0.914, 0.407, 0.289, 2.403, 0.633
+# No gallery shows how often a model confuses lookalikes, but its card does. Known from the two bundled models alone.
+_PER_TAIL, _TAILS = 0.596, (0.68, 0.9)
 _SCALE_PER_MADE_UP = 0.19
 _BEHIND_WEIGHT = 0.7  # the farther a row scores behind the best, the likelier it is a lookalike
 # The nearest row's own entry counts too, so that a near copy passes even if that row was averaged with strangers.
@@ -34,7 +37,7 @@ class Calibration:
     scale: np.ndarray
     cohort: np.ndarray  # some site vectors, to tell when a query is like many, as one from a night camera is
 
-    def chances(self, probes: Probes, vectors: np.ndarray) -> np.ndarray:
+    def chances(self, probes: Probes, vectors: np.ndarray, threshold: dict[str, Any] | None) -> np.ndarray:
         """[Q, N] for site vectors [N, D]: the share of searches for an absent person that give so good a match."""
         scores = probes.vectors @ vectors.T
         behind = (probes.best[:, None] - scores).clip(0)
@@ -42,7 +45,11 @@ class Calibration:
             _height(probes.entries @ vectors.T - _BEHIND_WEIGHT * behind),
             _height(probes.nearest[:, None] - _COPY_BEHIND_WEIGHT * behind) - _COPY_DISCOUNT,
         )
-        locations = self.location + _PER_CROWDING * _crowding(probes.entries, self.cohort)[:, None]
+        locations = (
+            self.location
+            + _PER_TAIL * _tail(threshold)
+            + _PER_CROWDING * _crowding(probes.entries, self.cohort)[:, None]
+        )
         chances = -np.expm1(-np.exp(((locations - heights) / self.scale).clip(max=20)))
         return np.where((scores > _HIGHEST_COSINE) & (probes.nearest[:, None] > _HIGHEST_COSINE), 0, chances)
 
@@ -68,6 +75,13 @@ def calibrate(entries: np.ndarray, vectors: np.ndarray, people: float) -> Calibr
 
 def cohort_rows(count: int) -> np.ndarray:
     return spread_rows(count, _COHORT_ROWS)
+
+
+def _tail(threshold: dict[str, Any] | None) -> float:
+    """How high a model card's strangers reach, three standard deviations out."""
+    if threshold is None:
+        return _TAILS[1]
+    return float(np.clip(np.mean([tail["location"] + 3 * tail["scale"] for tail in threshold["experts"]]), *_TAILS))
 
 
 def _crowding(entries: np.ndarray, cohort: np.ndarray) -> np.ndarray:

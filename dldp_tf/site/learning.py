@@ -51,7 +51,7 @@ class Site:
         A row is the same person if this is at most the rate of false alarms. None if nothing is calibrated.
         """
         if self.lessons:
-            return self.lessons.calibration.chances(self.place(probes), self.vectors)
+            return self.lessons.calibration.chances(self.place(probes), self.vectors, self.threshold)
         scores = self.scores(probes)
         return plain_chances(self.threshold, scores, probes.domain, len(self.gallery), scores)
 
@@ -80,7 +80,7 @@ def learn_site(
         gallery: One row for each appearance.
         cameras: Each row's camera, by any name or None.
         spans: [N, 3]: the number of each row's video or scene, and its first and last second there.
-        threshold: A model card's, which judges where there is too little to learn from.
+        threshold: The model card's. It has a part in verdicts, and gives them where there is too little to learn.
         ablations: See `learn`.
 
     >>> site = learn_site(model.embed(crops), cameras)  # doctest: +SKIP

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dldp_tf.runtime.embeddings import unit_length
-from dldp_tf.site.alignment import AffineMap
+from dldp_tf.site.alignment import AffineMap, muting
 from dldp_tf.site.evidence import Evidence, count_people, weigh_evidence
 from dldp_tf.site.graph import Graph, neighbour_graph
 from dldp_tf.site.neighbours import prototypes
@@ -61,7 +61,6 @@ def _centred(sightings: Sightings) -> Sightings:
 
 def _metric(centred: np.ndarray, cameras: np.ndarray, graph: Graph, evidence: Evidence) -> np.ndarray:
     """Mutes what differs within pairs, and then the directions between the cameras' means."""
-    size = centred.shape[1]
     first, second, trust = graph.pairs()
     weights = trust * np.where(cameras[first] == cameras[second], _SAME_CAMERA_WEIGHT, 1).astype(np.float32)
     links = csr_array((weights, (first, second)), (len(centred),) * 2)
@@ -73,9 +72,7 @@ def _metric(centred: np.ndarray, cameras: np.ndarray, graph: Graph, evidence: Ev
     seen = np.unique(cameras)
     if len(seen) > 1:
         offsets = np.stack([centred[cameras == c].sum(axis=0) / np.sqrt(np.sum(cameras == c)) for c in seen]) @ matrix
-        # Of very many cameras only the strongest directions go, so that most are left to tell people apart.
-        span = np.linalg.svd(offsets, full_matrices=False)[2][: min(len(seen) - 1, size // 8)]
-        matrix -= evidence.sharing * matrix @ span.T @ span
+        matrix = muting(matrix, offsets, evidence.sharing).astype(np.float32)
     return matrix
 
 

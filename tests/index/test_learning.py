@@ -49,7 +49,7 @@ def count_learning(monkeypatch):
 
 
 def test_an_index_ranks_and_judges_as_a_site_in_memory_does(index, gallery, probe, monkeypatch):
-    calls, site = count_learning(monkeypatch), learn_site(gallery, CAMERAS)
+    calls, site = count_learning(monkeypatch), learn_site(gallery, CAMERAS, threshold=index.model.card.threshold)
     assert scores(index, probe) == by_row(site.scores(probe)[0])
     same = {int(match.path.stem) for match in index.search(probe, ROWS, false_alarm_rate=0.2) if match.same_person}
     assert same == set(np.flatnonzero(site.chances(probe)[0] <= 0.2)) != set()
