@@ -50,8 +50,8 @@ def backbone_stages(settings: NetworkSettings) -> list[Block]:
         return dinov2_stages(weights, settings, normalize)
     if is_mobilenet(weights):
         return mobilenet_stages(weights, normalize)
-    if is_resnet(weights := with_timm_names(weights)):
-        return resnet_stages(weights, normalize=normalize)
+    if is_resnet(renamed := with_timm_names(weights)):
+        return resnet_stages(renamed, normalize=normalize)
     raise InputError(f'backbone "{name}" is {_NOT_BUILT}')
 
 

@@ -74,10 +74,6 @@ def find_pretrained(name: str) -> Pretrained:
     return Pretrained(name, revision, config, tuple(mean), tuple(deviation))
 
 
-def pretrained_weights(name: str) -> dict[str, np.ndarray]:
-    return find_pretrained(name).weights()
-
-
 def _fetch(name: str, revision: str | None, file: str) -> Path:
     if revision is None:
         return Path(name) / file

@@ -122,7 +122,7 @@ def load_pool(
     datasets, others = list(map(training_split, datasets)), list(map(unlabelled_set, unlabelled))
     built = build_all(datasets, sizes, settings.tfds_dir)
     crops = Crops(built.pictures[sizes[0]], *_numbered_labels(datasets))
-    identity = {"data": built.contents, "held_out": settings.held_out, "seed": settings.seed}
+    identity: dict[str, Any] = {"data": built.contents, "held_out": settings.held_out, "seed": settings.seed}
     if settings.held_out is None and start and start.recipe.get("data") == built.contents:
         identity["held_out"] = start.recipe["held_out"]
     open_sources = _sources_to_hold_out_from(built.sources, identity, start)
@@ -171,7 +171,8 @@ def _numbered_labels(datasets: Sequence[Dataset]) -> np.ndarray:
 
 def _default_share(people: int) -> float:
     """Of a small set, up to a third; up to half, where it takes that to have a threshold."""
-    affordable = max(people // 3, _CALIBRATION_PEOPLE if people >= 2 * _CALIBRATION_PEOPLE else 0)
+    # Calibration also needs 200 pairs of strangers, which twelve people with two pictures each give.
+    affordable = max(people // 3, min(12, people // 2) if people >= 2 * _CALIBRATION_PEOPLE else 0)
     return max(_USUAL_SHARE, min(_ENOUGH_PEOPLE, affordable) / people)
 
 

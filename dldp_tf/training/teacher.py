@@ -40,6 +40,7 @@ def prepare_lessons(pool: Pool, recipe: Recipe, stage: Stage) -> Lessons:
     teaching = recipe.teaching
     if teaching.teacher is None:
         return Lessons(pool.training)
+    stage.folder.mkdir(exist_ok=True)  # A worker may get here before the chief.
     size, teacher_size = input_sizes(recipe)
     crops_at = functools.cache(functools.partial(_with_more_crops, pool, recipe, stage))
 

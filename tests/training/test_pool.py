@@ -71,7 +71,9 @@ def test_cards_work_with_tfds_load(tmp_path):
     assert next(iter(splits["query"]))["image"].numpy().dtype == np.uint8
 
 
-@pytest.mark.parametrize(("people", "held"), [(6, 2), (19, 6), (20, 10), (36, 12), (60, 20), (400, 20), (3954, 198)])
+@pytest.mark.parametrize(
+    ("people", "held"), [(6, 2), (19, 6), (20, 10), (24, 12), (39, 13), (60, 20), (400, 20), (3954, 198)]
+)
 def test_a_small_set_holds_out_enough_people_for_a_threshold(people, held):
     assert round(pooling._default_share(people) * people) == held
 
