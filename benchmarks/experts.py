@@ -22,6 +22,7 @@ from dldp_tf.metrics import bootstrap
 from dldp_tf.metrics.ranking import RankingScores, score_ranking
 from dldp_tf.models.backbones import split_baseline, stages_of
 from dldp_tf.models.weights import load_model
+from dldp_tf.quiet import start_tensorflow
 from dldp_tf.runtime.embeddings import Embeddings, similarity, unit_length
 from dldp_tf.settings import Settings, setting
 from dldp_tf.training.batches import FeatureFeed, Feed, PictureFeed
@@ -117,6 +118,7 @@ def describe_domains(domains: np.ndarray, crops: Crops) -> str:
 
 
 def main(recipe: Recipe, options: Options) -> None:
+    start_tensorflow()
     own, (recipe, pool) = Run(recipe.job.workdir), start("discover", recipe)
     runs = {CONTROLS[name][0]: train_control(recipe, pool, name) for name in options.controls}
     trunk, branch = split_baseline(load_model(own.baseline.folder / WEIGHTS_FILE), recipe.discovery.split)
