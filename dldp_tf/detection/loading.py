@@ -80,11 +80,7 @@ class _Kind:
 
 def _detr(folder: Path | None, settings: DetectorSettings) -> Detector:
     size = settings.detector_size
-    scout = (
-        fast.FastDetector(fast.BUNDLED_DETECTOR, size)
-        if settings.close_ups and fast.BUNDLED_DETECTOR.is_dir()
-        else None
-    )
+    scout = fast.FastDetector(fast.BUNDLED_DETECTOR, size) if settings.close_ups else None
     return detr.Detr(folder, size, settings.detector_precision, settings.person_class if folder else None, scout)
 
 

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -7,12 +9,14 @@ from dldp_tf.data.rendered.scenes import street_frames
 from dldp_tf.detection.boxes import iou
 from dldp_tf.detection.detr import converted_folder, position_codes
 from dldp_tf.detection.loading import DetectorSettings, load_detector
+from dldp_tf.export.detector import class_of_people, convert_detr
+from dldp_tf.models.hub import Pretrained
 
 
 def test_detr_converts_on_first_use_and_finds_people_at_any_size(tmp_path, monkeypatch):
     monkeypatch.setenv("DLDP_CACHE", str(tmp_path))
     try:
-        detector = load_detector()
+        detector = load_detector(DetectorSettings(detector="detr"))
     except InputError as error:
         if "cannot download" not in str(error):
             raise
@@ -22,11 +26,16 @@ def test_detr_converts_on_first_use_and_finds_people_at_any_size(tmp_path, monke
         found = detector.detect(np.asarray(scene))
         assert len(found) == len(truth) == 3
         assert iou(np.array(list(truth.values())), found.boxes).max(axis=1).min() > 0.5
+    distant = np.full((2160, 3840, 3), 128, np.uint8)
+    scene, truth = list(street_frames(people=3, frames=6, seed=1, size=(640, 360)))[3]
+    distant[900:1260, 2000:2640] = scene
+    overlaps = iou(np.array(list(truth.values())) + np.array([2000, 900, 0, 0]), detector.detect(distant).boxes)
+    assert overlaps.shape == (3, 3) and overlaps.max(axis=1).min() > 0.5
     assert len(detector.detect(np.zeros((3, 900, 3), np.uint8))) == 0
 
     (converted_folder(None, "int8") / "backbone.tflite").write_bytes(b"damaged")
     with pytest.raises(InputError, match="delete that folder"):
-        load_detector()
+        load_detector(DetectorSettings(detector="detr"))
 
 
 def test_position_codes_follow_the_formula():
@@ -42,7 +51,7 @@ def test_without_the_hub_the_message_says_what_to_do(tmp_path, monkeypatch):
         monkeypatch.setenv(name, str(tmp_path))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     with pytest.raises(InputError, match=r"cannot download.*model\.safetensors"):
-        load_detector()
+        load_detector(DetectorSettings(detector="detr"))
 
 
 def test_other_weights_are_refused(tmp_path, monkeypatch):
@@ -50,6 +59,31 @@ def test_other_weights_are_refused(tmp_path, monkeypatch):
     safetensors.numpy.save_file({"head.weight": np.zeros(3)}, tmp_path / "model.safetensors")
     with pytest.raises(InputError, match="does not hold DETR's weights"):
         load_detector(DetectorSettings(detector=str(tmp_path)))
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes", "given", "expected"),
+    [
+        ({}, 91, None, 1),
+        ({"0": "LABEL_0"}, 1, None, 0),
+        ({"0": "car", "1": "bus", "2": "Pedestrian"}, 3, None, 2),
+        ({}, 5, 4, 4),
+    ],
+)
+def test_detrs_class_of_people_comes_from_its_config(labels, classes, given, expected):
+    assert class_of_people(Pretrained("own", None, {"id2label": labels}, (), ()), classes, given) == expected
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [({"dilation": True}, "has dilation = True"), ({"id2label": {"0": "a", "1": "b"}}, "give --person_class")],
+)
+def test_a_detr_that_would_be_misread_is_refused(tmp_path, config, message):
+    weights = {"model.query_position_embeddings.weight": np.zeros(3), "class_labels_classifier.bias": np.zeros(3)}
+    safetensors.numpy.save_file(weights, tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(InputError, match=message):
+        convert_detr(str(tmp_path), "int8", tmp_path / "converted")
 
 
 def save_object_detector(folder, dtype="uint8", shape=(1, None, None, 3)):
