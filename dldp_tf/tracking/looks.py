@@ -16,6 +16,8 @@ from dldp_tf.tracking.attention import Attention, Search, cells_under
 from dldp_tf.video.frames import Frame
 from dldp_tf.video.motion import MotionGate
 
+_DECODED_AHEAD = 3  # looks
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class People:
@@ -48,7 +50,7 @@ def look_at(frames: Iterable[Frame], detector: Detector, model: Model, min_motio
     gate, attention, busy = MotionGate(min_motion), Attention(detector.min_score, ahead), 0
     pool = ThreadPoolExecutor(usable_cores())
     try:
-        for frame in frames:
+        for frame in _decoded_ahead(iter(frames)):
             motion = gate.compare(frame, force=attention.is_overdue(frame.time))
             if motion.first:
                 attention = Attention(detector.min_score, ahead)
@@ -67,6 +69,20 @@ def look_at(frames: Iterable[Frame], detector: Detector, model: Model, min_motio
             yield look(pending.result())
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _decoded_ahead(frames: Iterator[Frame]) -> Iterator[Frame]:
+    """Keeps the decoder at work while the caller tracks."""
+    frame = next(frames, None)  # Reaching the first may take long, and only this thread can be interrupted.
+    decoder = ThreadPoolExecutor(1)
+    try:
+        coming = deque(decoder.submit(next, frames, None) for _ in range(_DECODED_AHEAD))
+        while frame:
+            yield frame
+            frame = coming.popleft().result()
+            coming.append(decoder.submit(next, frames, None))
+    finally:
+        decoder.shutdown(cancel_futures=True)
 
 
 def people_in(frame: Frame, found: Detections, min_score: float, model: Model) -> People:
