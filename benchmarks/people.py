@@ -7,11 +7,13 @@ Settings are chosen on `validation`, which is made of Market-1501's training peo
 
 import dataclasses
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from people_scale import store
 from pets import pets_truth, pets_video, true_person
 from scipy.cluster.hierarchy import fcluster, linkage
 from sklearn.metrics.cluster import pair_confusion_matrix
@@ -24,6 +26,8 @@ from dldp_tf.cli.options import ModelOption
 from dldp_tf.data.dataset import Sample
 from dldp_tf.data.sources import load_dataset
 from dldp_tf.detection.loading import DetectorSettings
+from dldp_tf.index.people import heir_of, membership
+from dldp_tf.index.writer import writing
 from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.runtime.model import Model, load
 from dldp_tf.settings import setting
@@ -126,6 +130,23 @@ def pets_figures(options: Options, model: Model, detection: DetectorSettings) ->
     return [*counts, pairwise_f1(found[real], people[real]), plain, seconds]
 
 
+def growth(tracklets: Crops, model: Model) -> str:
+    """Adds the tracklets to an index in random order, a tenth at a time."""
+    tracklets = tracklets[np.random.default_rng(0).permutation(len(tracklets.people))]
+    ids, kept = np.empty(0, int), []
+    with tempfile.TemporaryDirectory() as temporary:
+        for rows in np.array_split(np.arange(len(tracklets.people)), 10):
+            with writing(Path(temporary), model) as writer:
+                store(writer, rows[0], tracklets.embeddings[rows], tracklets.cameras[rows])
+            with Index(temporary).snapshot() as database:
+                before, ids = ids, membership(Path(temporary), database).people
+                kept += [heir_of(database, int(old)) == new for old, new in zip(before, ids, strict=False)]
+    return (
+        f"Added in ten steps: F1 {pairwise_f1(ids, tracklets.people):.2f}, {len(set(ids))} people found. "
+        f"After a step, an appearance's earlier id still leads to its person in {np.mean(kept):.1%} of cases."
+    )
+
+
 def main(options: Options, detection: DetectorSettings) -> None:
     model = load(options.model)
 
@@ -134,7 +155,9 @@ def main(options: Options, detection: DetectorSettings) -> None:
         return Crops.of(samples, model, options.workdir / f"{name}-{splits[0]}-{model.model_id}.npz")
 
     if options.split == "validation":
-        cases = validation_cases(crops("market1501", "train"))
+        train = crops("market1501", "train")
+        print(growth(train.tracklets(), model), end="\n\n", flush=True)
+        cases = validation_cases(train)
         rows = [[name, *np.mean([figures(one) for one in draws], axis=0)] for name, draws in cases]
     else:
         market = crops("market1501", "gallery")

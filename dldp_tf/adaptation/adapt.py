@@ -87,16 +87,16 @@ def adapt(model: Model, dataset: Dataset, workdir: Path, settings: AdaptSettings
 
 
 def _fit(model: Model, expert: int, recordings: Recordings, stage: Stage, settings: AdaptSettings) -> _Adapted:
-    owners, size = recordings.owners, (model.card.height, model.card.width)
-    crops = training_crops(recordings.pictures, owners, recordings.cameras[owners], size)
     network = Network.load(model.folder).as_baseline(expert)  # One site is one domain.
-    features = recordings.with_frames(pooled_features(network, crops, stage, "features"))
+    features = recordings.with_frames(pooled_features(network, recordings.pictures, stage, "features"))
     head = head_map(network)
     before, site = features.with_frames(unit_length(head(features.frames))), fit_site(features, head)
     check_people(site.people_count, settings.mode)
     held_out = hold_out(site.people, features.cameras)
     learned = np.flatnonzero(~held_out)
     if settings.mode == "deep":
+        owners, size = recordings.owners, (model.card.height, model.card.width)
+        crops = training_crops(recordings.pictures, owners, recordings.cameras[owners], size)
         network, features = fine_tune(network, features, crops, learned, stage, settings)
     head = refit_to_site(network, features[learned]).head
     after = features.with_frames(unit_length(head(features.frames)))

@@ -60,7 +60,7 @@ def fine_tune(
         network = load_model(weights)
         for checkpoint in stage.folder.glob(f"round_{number}_*checkpoint.npz"):
             checkpoint.unlink()
-        features = features.with_frames(pooled_features(network, crops, stage, f"round_{number}"))
+        features = features.with_frames(pooled_features(network, crops.encoded, stage, f"round_{number}"))
     return network, features
 
 

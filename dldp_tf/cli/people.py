@@ -79,7 +79,7 @@ def _summary(people: People, *, alone: bool) -> str:
     if alone and people:
         parts.append(people_tables.appearance_table(people[0]))
     else:
-        cut = f" The first {len(people):,} are listed; --csv and --json have all." if len(people) < people.total else ""
+        cut = f" The first {len(people):,} are listed; --limit sets how many." if len(people) < people.total else ""
         parts.append(people_tables.count_text(people) + cut)
     return "\n\n".join(filter(None, [*parts, people.coverage.text()]))
 

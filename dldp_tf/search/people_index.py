@@ -11,10 +11,12 @@ from dldp_tf.errors import InputError
 from dldp_tf.index import people as stored
 from dldp_tf.index.database import Database
 from dldp_tf.index.filters import Filters
+from dldp_tf.index.segments import UnreadableIndexError
 from dldp_tf.index.store import Store, as_text
 from dldp_tf.index.writer import Writer, writing
 from dldp_tf.search.people import People, Person, in_route_order
 
+ATTEMPTS = 8  # a writer may replace a segment between a reader's look at the list and at the files
 _LARGEST_ID = 2**63 - 1
 
 
@@ -57,9 +59,8 @@ class PeopleIndex(Store):
         self, filters: Filters, *, person: int | None = None, offset: int = 0, limit: int | None = None
     ) -> Iterator[tuple[People, Iterator[Person]]]:
         """The counts, and the people one by one, as of one moment: for more of them than memory should hold."""
-        with self.snapshot() as database:
+        with self._grouped_snapshot() as (database, members, cameras):
             self._check(database, filters)
-            members, cameras = self._membership(database)
             chosen = np.isin(members.appearances, database.ids_within(filters)) if filters else members.people > 0
             if person is not None:
                 chosen &= members.people == self._current_id(database, members, person)
@@ -82,8 +83,7 @@ class PeopleIndex(Store):
         >>> Index("site").person(7).cameras  # doctest: +SKIP
         ['gate', 'hall']
         """
-        with self.snapshot() as database:
-            members, _ = self._membership(database)
+        with self._grouped_snapshot() as (database, members, _):
             id = self._current_id(database, members, id)
             return _person(database, id, members.appearances[members.people == id])
 
@@ -160,6 +160,19 @@ class PeopleIndex(Store):
             if not stored.is_grouped(writer.database):
                 stored.update_people(self.folder, writer.database)
             yield writer, stored.membership(self.folder, writer.database)
+
+    @contextlib.contextmanager
+    def _grouped_snapshot(self) -> Iterator[tuple[Database, stored.Membership, np.ndarray]]:
+        for attempts_left in reversed(range(ATTEMPTS)):
+            with self.snapshot() as database:
+                try:
+                    grouped = self._membership(database)
+                except UnreadableIndexError:
+                    if attempts_left:
+                        continue
+                    raise
+                yield database, *grouped
+                return
 
     def _membership(self, database: Database) -> tuple[stored.Membership, np.ndarray]:
         state, grouped = database.state(), self._grouped

@@ -23,6 +23,7 @@ class PeopleSection:
     count: str
     pictures: dict[int, list[tuple[Appearance, str]]]  # each person's, with data URIs
     charts: list[Chart]
+    charts_left_out: int
     hues: dict[str | None, int]  # of the cameras
     zone: str
 
@@ -31,11 +32,13 @@ class PeopleSection:
         timed = [Match(seen, 1, None, person.id) for person in people for seen in person.appearances]
         hues: dict[str | None, int] = {name: (210 + 137 * n) % 360 for n, name in enumerate(people.by_camera)}
         clock = next((person.first_clock for person in people if person.first_clock is not None), None)
+        drawn = charts(timed, lambda match: str(match.person))
         return cls(
             people,
             people_tables.count_text(people),
             {person.id: _pictures(index, person, alone=len(people) == 1) for person in people},
-            charts(timed, lambda match: str(match.person))[:_MOST_CHARTS],
+            drawn[:_MOST_CHARTS],
+            len(drawn[_MOST_CHARTS:]),
             hues,
             "" if clock is None else wording.zone_text(clock),
         )
