@@ -18,6 +18,7 @@ from pets import pets_truth, pets_video, true_person
 from scipy.cluster.hierarchy import fcluster, linkage
 from sklearn.metrics.cluster import pair_confusion_matrix
 from tabulate import tabulate
+from video_search import RATE
 
 from dldp_tf import Index
 from dldp_tf.classic.tracklets import numbered
@@ -115,19 +116,18 @@ def figures(crops: Crops) -> list[float]:
     return [*counts, pairwise_f1(found, crops.people), best_plain_f1(vectors, crops.people), seconds]
 
 
-def pets_figures(options: Options, model: Model, detection: DetectorSettings) -> list[float]:
-    """Through an index. A track on nobody counts towards the people found, but is in no pair."""
+def pets_count(options: Options, model: Model, detection: DetectorSettings) -> str:
+    """Through an index. The labels give a new number to whoever comes back, so they allow no F1."""
     index, truth = Index(options.workdir / f"pets-{model.model_id}", model), pets_truth(options.data_root)
     index.add(pets_video(options.data_root, options.workdir), detection=detection)
-    started = time.process_time()
     index.regroup_people()
-    seconds, (tracks, embeddings) = time.process_time() - started, index.contents()
-    ids = {seen.key: person.id for person in index.people() for seen in person.appearances}
-    found = np.array([ids[seen.key] for seen in tracks])
-    people = np.array([true_person(truth, np.rint(t.trail[:, 0] * 7) + 1, t.trail[:, 1:]) for t in tracks])
-    real, counts = people > 0, (len(tracks), len(set(truth[:, 1])), len(set(found)))
-    plain = best_plain_f1(common_vectors(embeddings.embeddings)[real], people[real])
-    return [*counts, pairwise_f1(found[real], people[real]), plain, seconds]
+    people, (tracks, _) = index.people(), index.contents()
+    real = {t.key for t in tracks if true_person(truth, np.rint(t.trail[:, 0] * RATE) + 1, t.trail[:, 1:])}
+    nobody = sum(real.isdisjoint(seen.key for seen in person.appearances) for person in people)
+    return (
+        f"PETS09: {people.total} people found in {len(tracks)} tracks, of whom {nobody} lie on no labelled box. "
+        f"Its labels have {len(set(truth[:, 1]))} trajectories."
+    )
 
 
 def growth(tracklets: Crops, model: Model) -> str:
@@ -160,12 +160,12 @@ def main(options: Options, detection: DetectorSettings) -> None:
         cases = validation_cases(train)
         rows = [[name, *np.mean([figures(one) for one in draws], axis=0)] for name, draws in cases]
     else:
+        print(pets_count(options, model, detection), end="\n\n", flush=True)
         market = crops("market1501", "gallery")
         rows = [
             ["WARD's tracklets", *figures(crops("ward", None).tracklets())],
             ["Market-1501's gallery as tracklets", *figures(market.tracklets())],
             ["The same as single crops", *figures(market)],
-            ["PETS09, tracked", *pets_figures(options, model, detection)],
         ]
     headers = ["Case", "Appearances", "People", "Found", "F1", "Plain linkage, best cutoff", "CPU seconds"]
     print(tabulate(rows, headers, "github", floatfmt=("", ".0f", ".1f", ".1f", ".2f", ".2f", ".1f")))

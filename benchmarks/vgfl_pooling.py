@@ -4,7 +4,8 @@
 
 Market-1501's training people give tracklets of up to eight crops, of which some are spoiled. VGFL is fitted to one
 half of the people, spoiled alike, and all are scored on the other half. PETS09 is tracked in stretches of 100 frames,
-which stand in for cameras; there VGFL is fitted to the very tracks that are scored.
+which stand in for cameras; there VGFL is fitted to the very tracks that are scored. Its labels give a new
+number to whoever comes back, which lowers every method's score.
 """
 
 import dataclasses
