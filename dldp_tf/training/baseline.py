@@ -7,6 +7,7 @@ from typing import Any
 
 import keras
 import numpy as np
+from tqdm import tqdm
 
 from dldp_tf.errors import InputError
 from dldp_tf.models.backbones import build_baseline, split_baseline, stages_of
@@ -186,7 +187,8 @@ def _observer(
         if chief and recipe.job.validations * step // steps > recipe.job.validations * last_report // steps:
             plain_copy = rebuild(network, policy=POLICIES[recipe.learning.precision])
             if scores := validation_scores(pool.held_out, held_out.predict(plain_copy)):
-                _LOG.info("Step %d: %s.", step, describe_scores(scores))
+                with tqdm.external_write_mode():  # on a line of its own, above the bar
+                    _LOG.info("Step %d: %s.", step, describe_scores(scores))
                 scalars |= {f"validation/{name}": scores[name] for name in ("map", "rank1")}
         return scalars
 

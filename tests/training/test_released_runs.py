@@ -8,7 +8,11 @@ import pytest
 
 import dldp_tf
 from dldp_tf.training import loop
+from dldp_tf.training.pipeline import start
 from dldp_tf.training.run import WEIGHTS_FILE, Run
+from dldp_tf.training.teacher import prepare_lessons
+from tests.commands import as_arguments
+from tests.recipes import parse_recipe
 
 
 @pytest.fixture
@@ -50,3 +54,12 @@ def test_a_run_stopped_in_discovery_is_finished_on_its_own_baseline(released, dl
     np.testing.assert_array_equal(run.discovery.arrays("clusters_0")["labels"], clusters["labels"])
     assert dldp_tf.load(run.folder / "model").card.experts == 2
     assert b"FusedBatchNorm" not in (run.folder / "model/network.safetensors").read_bytes()
+
+
+def test_the_vectors_that_its_teacher_gave_a_stopped_run_are_used_again(released):
+    stage = Run(Path("in_baseline")).baseline
+    stored = stage.arrays("teacher", lambda: {"vectors": np.eye(22, 128, dtype=np.float32)})["vectors"]
+    recipe, pool = start(
+        "discover", parse_recipe(*as_arguments(released), "--workdir=in_baseline", "--teacher=default")
+    )
+    np.testing.assert_array_equal(prepare_lessons(pool, recipe, stage).teacher.records[:], stored)
