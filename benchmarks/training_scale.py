@@ -2,8 +2,8 @@
 
     python benchmarks/training_scale.py
 
-A thousand rendered pictures are linked in a thousand times, as other people each time. The network is tiny and the steps
-are few, but the table, the sampler, the classifier, the stored features and the embeddings have their full sizes.
+A thousand rendered pictures are linked in a thousand times, as other people each time. The network is tiny and the
+steps are few, but the table, the sampler, the classifier, the stored features and the embeddings have their full sizes.
 """
 
 import dataclasses
@@ -63,9 +63,7 @@ def main(options: Options) -> None:
         flags |= {"held_out": 0.05, "validations": 1, "refit_head": True, "domains": 2, "kmeans_runs": 1}
         flags |= {"discovery_rounds": 1, **{f"{stage}_steps": 20 for stage in ("baseline", "discovery", "expert")}}
         cost = measure("pipeline", **flags | {"mining_steps": 5})
-    print(
-        f"{1000 * options.thousands:,} pictures: {cost.gigabytes:.2f} GB at the peak, {cost.cpu_seconds:.0f} CPU seconds"
-    )
+    print(f"{1000 * options.thousands:,} pictures: {cost.gigabytes:.2f} GB at most, {cost.cpu_seconds:.0f} CPU seconds")
 
 
 if __name__ == "__main__":
