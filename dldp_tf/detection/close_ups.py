@@ -7,9 +7,10 @@ import numpy as np
 from dldp_tf.detection.boxes import Detections, corners, covered_share, cut_out, iou
 from dldp_tf.detection.detector import resized
 
-_LEAST = 28  # pixels of height in the picture; nobody shorter could be told from another, so no tile is spent
+_LEAST = 40  # pixels of height in the picture; nobody shorter could be told from another, so no tile is spent
 _DISTANT = 44  # pixels of height in the whole look; DETR loses many who are shorter
 _NEAR = 128  # likewise; a tile would show someone taller no better
+_PLAIN = 3  # grey levels by which a bar may vary
 _CROWD = 12  # people; DETR's queries run out at about this many
 _TILE = 480  # pixels, as the detector sees it; DETR was trained on nothing smaller, and misplaces boxes there
 _HEIGHTS_TO_A_TILE = (7, 5, 4, 3, 2.2)  # the widest that holds no crowd is taken
@@ -30,14 +31,15 @@ def with_close_ups(
     """
     size, sure = pixels.shape[1::-1], whole[whole.scores >= min_score]
     people = np.concatenate([hints, sure.boxes[~_same(sure.boxes, hints)]])
-    heights = people[:, 3]
-    waiting = people[(heights >= _LEAST) & (heights * scale < (_NEAR if len(people) >= _CROWD else _DISTANT))]
+    people = people[people[:, 3] >= _LEAST]
+    waiting = people[people[:, 3] * scale < (_NEAR if len(people) >= _CROWD else _DISTANT)]
     close, checked = [], np.zeros(len(whole), bool)
     while len(waiting):
         tile = _tile_round(waiting, people, size)
         zoom = _TILE / tile[2:].max()
-        width, height = (32 * np.round(tile[2:] * zoom / 32).clip(1)).astype(int).tolist()
-        found = find(resized(cut_out(pixels, tile), (width, height))).placed(tile[2:] / (width, height), tile[:2])
+        shown = without_bars(cut_out(pixels, tile)) + np.array([*tile[:2], 0, 0])
+        width, height = (32 * np.round(shown[2:] * zoom / 32).clip(1)).astype(int).tolist()
+        found = find(resized(cut_out(pixels, shown), (width, height))).placed(shown[2:] / (width, height), shown[:2])
         close.append(found[_clear_of_edges(found.boxes, tile, size)])
         checked |= _clear_of_edges(whole.boxes, tile, size)
         # Someone much smaller needs a closer tile of their own.
@@ -53,6 +55,20 @@ def with_close_ups(
     backed = _same(whole.boxes, hints[~_same(hints, better)])
     kept = whole[~_same(whole.boxes, better) & (backed | ~checked)]
     return Detections.joined([found, kept]).without_duplicates(0.6)
+
+
+def without_bars(pixels: np.ndarray) -> np.ndarray:
+    """The box of a picture less the plain bars round it.
+
+    DETR takes a grey bar for the padding that it had in training, and then stretches its boxes away from the people.
+    """
+    spans = []
+    for lines in (pixels.swapaxes(0, 1), pixels):
+        samples = np.ascontiguousarray(lines[:, :: max(1, lines.shape[1] // 128), 1])
+        varied = np.flatnonzero(np.ptp(samples, axis=1) > _PLAIN)
+        has_bars = len(varied) > 0 and 32 <= varied[-1] - varied[0] < 0.98 * len(lines)
+        spans.append((varied[0], varied[-1] + 1 - varied[0]) if has_bars else (0, len(lines)))
+    return np.transpose(spans).ravel()
 
 
 def _same(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:

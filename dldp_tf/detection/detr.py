@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from dldp_tf.detection.boxes import Detections
-from dldp_tf.detection.close_ups import with_close_ups
+from dldp_tf.detection.close_ups import with_close_ups, without_bars
 from dldp_tf.detection.detector import LEAST_SCORE, Detector, View, resized
 from dldp_tf.detection.helper_process import HelperProcess
 from dldp_tf.detection.interpreters import AnySizeInterpreters
@@ -24,7 +24,7 @@ TRANSFORMER_FILE = "transformer.tflite"
 _CONVERSION = 1  # raise it when the converted files or the pinned revision change, so that old ones are not used
 _CELL = 32  # pixels to a token
 _LONGEST_SHAPE = 2  # a picture's long side is seen at no more than this many times `size`
-_HINT_SCORE = 0.35  # a false hint costs one tile, and a missing one a person
+_HINT_SCORE = 0.4  # a false hint costs one tile, and a missing one a person
 
 log = logging.getLogger(__name__)
 
@@ -65,14 +65,16 @@ class Detr(Detector):
         return outputs["scores"], outputs["boxes"]
 
     def _search(self, view: View) -> Detections:
-        small = self.resize(view.pixels)
-        scale = np.divide(view.size, small.shape[1::-1])
-        whole = self._look(small).placed(scale)
-        if self._scout is None:
-            return whole
-        hints = self._scout.candidates(view.pixels, wanted=view.wanted)
-        hints = hints[hints.scores >= _HINT_SCORE]
-        return with_close_ups(view.pixels, whole, 1 / scale[1], hints.boxes, self._look, self.min_score)
+        x, y, width, height = without_bars(view.pixels)
+        pixels = view.pixels[y : y + height, x : x + width]
+        small = self.resize(pixels)
+        scale = np.divide((width, height), small.shape[1::-1])
+        found = self._look(small).placed(scale)
+        if self._scout:
+            hints = self._scout.candidates(pixels, wanted=view.wanted if pixels.shape == view.pixels.shape else None)
+            hints = hints[hints.scores >= _HINT_SCORE]
+            found = with_close_ups(pixels, found, 1 / scale[1], hints.boxes, self._look, self.min_score)
+        return found.placed((1, 1), (x, y))
 
     def _look(self, pixels: np.ndarray) -> Detections:
         scores, boxes = self.queries(pixels)

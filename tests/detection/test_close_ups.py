@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 
 from dldp_tf.detection.boxes import Detections, iou
-from dldp_tf.detection.close_ups import with_close_ups
+from dldp_tf.detection.close_ups import with_close_ups, without_bars
 from dldp_tf.detection.detector import resized
 
 
@@ -15,7 +15,7 @@ def short_sighted(pixels):
 
 
 def search(size, boxes, hints=None):
-    pixels, tiles = np.zeros((size[1], size[0], 3), np.uint8), []
+    pixels, tiles = np.random.default_rng(0).integers(60, size=(size[1], size[0], 3), dtype=np.uint8), []
     for x, y, width, height in boxes:
         pixels[y : y + height, x : x + width] = 255
     scale = 512 / size[1]
@@ -43,5 +43,12 @@ def test_a_plain_scene_costs_no_tile_and_a_false_hint_adds_nobody():
     boxes = [[100, 100, 60, 180], [400, 200, 50, 150]]
     found, tiles = search((768, 576), boxes)
     assert (len(found), tiles) == (2, [])
-    found, tiles = search((768, 576), boxes, [*boxes, [600, 50, 12, 30]])
+    found, tiles = search((768, 576), boxes, [*boxes, [600, 50, 16, 45]])
     assert (len(found), len(tiles)) == (2, 1)
+
+
+def test_plain_bars_are_left_out():
+    pixels = np.full((300, 400, 3), 128, np.uint8)
+    assert without_bars(pixels).tolist() == [0, 0, 400, 300]
+    pixels[40:, 50:350] = np.random.default_rng(0).integers(256, size=(260, 300, 3))
+    assert without_bars(pixels).tolist() == [50, 40, 300, 260]

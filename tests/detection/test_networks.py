@@ -26,7 +26,7 @@ def test_detr_converts_on_first_use_and_finds_people_at_any_size(tmp_path, monke
         found = detector.detect(np.asarray(scene))
         assert len(found) == len(truth) == 3
         assert iou(np.array(list(truth.values())), found.boxes).max(axis=1).min() > 0.5
-    distant = np.full((2160, 3840, 3), 128, np.uint8)
+    distant = np.random.default_rng(0).integers(40, 80, (135, 240, 3), np.uint8).repeat(16, 0).repeat(16, 1)
     scene, truth = list(street_frames(people=3, frames=6, seed=1, size=(640, 360)))[3]
     distant[900:1260, 2000:2640] = scene
     overlaps = iou(np.array(list(truth.values())) + np.array([2000, 900, 0, 0]), detector.detect(distant).boxes)
