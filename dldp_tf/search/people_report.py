@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 from dldp_tf import reports
 from dldp_tf.index.store import Store
@@ -44,7 +45,7 @@ class PeopleSection:
         )
 
 
-HELPERS = {"printable": printable, "wording": wording, "people_tables": people_tables}
+HELPERS: dict[str, Any] = {"printable": printable, "wording": wording, "people_tables": people_tables}
 
 
 def write_people_report(path: Path, index: Store, people: People) -> None:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from typing import Any
 
 from tabulate import tabulate
 
@@ -75,7 +76,7 @@ def csv_rows(people: Iterable[Person]) -> Iterator[Sequence[object]]:
     for person in people:
         whole = {"person": person.id, "person_stay": person.stay, "person_seconds_in_view": person.seconds_in_view}
         for seen in person.appearances:
-            cells = whole | {"key": seen.key} | seen.as_json()
+            cells: dict[str, Any] = whole | {"key": seen.key} | seen.as_json()
             cells |= dict(zip(_COLUMNS[-4:], cells.get("box", ()), strict=False))
             yield [cells.get(name) for name in _COLUMNS]
 

@@ -1,7 +1,7 @@
 """Groups appearances into people, with no labels and no cutoff to choose.
 
-Linkage is quadratic, so a large gallery is cut into blocks of look-alikes. A second pass, with other blocks and the
-same cutoff, joins the people whom a border had cut in two.
+Linkage is quadratic, so a large gallery is cut into blocks of look-alikes. Further passes, with other blocks and the
+same cutoff, join the people whom a border had cut in two.
 """
 
 import dataclasses
@@ -20,8 +20,10 @@ from dldp_tf.site.sightings import Sightings
 
 WHOLE_ROWS = 5000  # a gallery up to this size is one block
 _BLOCK_ROWS = 2000
+_PASSES = 3
 _BRANCHES = 32
 _JUDGED_BLOCKS = 20  # enough to choose the cutoff by
+_BLOCK_SLACK = 0.1  # a block hides some rivals of a group, so the strictest cutoff this near the best is taken
 _ROWS_A_GROUP = 24  # stand for it in a block, however often the person was seen
 _PRIOR_ROWS = 30  # the mean of fewer says more about the people than about the camera
 _NEWCOMERS_AT_ONCE = 200
@@ -96,7 +98,7 @@ def _grouped(crowd: Crowd, groups: np.ndarray, closed: np.ndarray) -> np.ndarray
         return groups
     views, averaged = _learned_views(crowd)
     everyone, whole = np.arange(len(crowd)), np.bincount(groups).clip(max=_ROWS_A_GROUP).sum() <= WHOLE_ROWS
-    passes, cutoff = 1 if whole else 2, None
+    passes, cutoff = 1 if whole else _PASSES, None
     with progress(label="grouping people", unit="appearances", total=passes * len(crowd)) as bar:
         for seed in range(passes):
             parts = [everyone] if whole else list(_look_alikes(averaged, groups, everyone, seed))
@@ -112,7 +114,9 @@ def _grouped(crowd: Crowd, groups: np.ndarray, closed: np.ndarray) -> np.ndarray
                 # Each row goes with one of its group's leaves.
                 trees.append((rows, tree, np.unique(own[shown], return_index=True)[1][own]))
                 bar.update(len(rows))
-            cutoff = people_linkage.CUTOFFS[separation.argmax()] if cutoff is None else cutoff
+            if cutoff is None:
+                slack = 0 if whole else _BLOCK_SLACK * abs(separation.max())
+                cutoff = people_linkage.CUTOFFS[np.argmax(separation >= separation.max() - slack)]
             groups = _cut_all(trees, cutoff, len(crowd))
     return groups
 
