@@ -73,7 +73,7 @@ def without_bars(pixels: np.ndarray) -> np.ndarray:
 
 def _same(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Whether each box shows someone whom one of the others shows."""
-    return (iou(boxes, others) >= 0.4).any(axis=1)
+    return iou(boxes, others).max(axis=1, initial=0) >= 0.4
 
 
 def _tile_round(waiting: np.ndarray, people: np.ndarray, size: tuple[int, ...]) -> np.ndarray:

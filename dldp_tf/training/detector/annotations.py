@@ -37,8 +37,8 @@ def read_people(picture: Path, source: Path, pixels: np.ndarray, coco_files: Seq
         with contextlib.suppress(InputError):  # not listed in this one
             return boxes.detect(pixels, str(picture)).boxes
     before, images, after = picture.absolute().as_posix().rpartition("/images/")
-    if images and (path := Path(before, "labels", after)).parent.is_dir():
-        return _yolo_labels(path.parent).detect(pixels, str(picture)).boxes
+    if images and (labels := Path(before, "labels", after).parent).is_dir():
+        return _yolo_labels(labels).detect(pixels, str(picture)).boxes
     raise InputError(f"{picture} has no annotation; expected VOC XML, YOLO labels, a mask or an entry in --coco_boxes.")
 
 

@@ -43,7 +43,7 @@ class Mosaics:
 
     def _any_scene(self, random: np.random.Generator) -> Scene:
         source = self._scenes[random.choice(len(self._scenes), p=self._shares)]
-        return source[random.integers(len(source))]
+        return source[int(random.integers(len(source)))]
 
     def _fill(self, canvas: "_Canvas", x: int, y: int, width: int, height: int, random: np.random.Generator) -> None:
         """Puts a piece of a scene in the top left of a rectangle, and fills the rest likewise."""
@@ -57,7 +57,7 @@ class Mosaics:
             wanted = min(_log_uniform(random, *_HEIGHTS) * (2 if random.random() < 0.08 else 1), 1.3 * height)
             scale, centre = np.clip(wanted / max(box[3], 1), 0.18, 2), box[:2] + box[2:] / 2
         scales = scale * _log_uniform(random, 0.82, 1.18) ** np.array([1, 0])
-        room = [width if width < 200 or random.random() < 0.5 else random.integers(96, width - 80), height]
+        room = [width if width < 200 or random.random() < 0.5 else int(random.integers(96, width - 80)), height]
         size = np.clip(whole * scales, 1, room).astype(int)
         window = np.minimum(size / scales, whole)
         start = np.clip(centre - window * random.uniform(0.15, 0.85, 2), 0, whole - window)
@@ -67,13 +67,13 @@ class Mosaics:
 
     def _paste_crowd(self, canvas: "_Canvas", random: np.random.Generator) -> None:
         usual = _log_uniform(random, 34, 180)
-        feet = random.random((random.integers(1, 2 + 5 * self._size // (2 * usual)), 2)) * self._size
+        feet = random.random((random.integers(1, 2 + int(2.5 * self._size / usual)), 2)) * self._size
         for row in range(1, len(feet)):
             if random.random() < 0.45:  # walks with the one before
                 feet[row] = feet[row - 1] + usual * random.uniform([0.17, -0.3], [0.45, 0.3]) * random.choice([-1, 1])
         for x, y in feet[np.argsort(feet[:, 1])]:
             source = self._people[random.choice(len(self._people), p=self._people_shares)]
-            person = Image.fromarray(source[random.integers(len(source))].pixels)
+            person = Image.fromarray(source[int(random.integers(len(source)))].pixels)
             height = usual * random.uniform(0.85, 1.15)
             shape = person.width / person.height if person.mode == "RGBA" else min(person.width / person.height, 0.43)
             size = (max(2, round(height * shape * random.uniform(0.85, 1.15))), round(height))
