@@ -146,7 +146,7 @@ def test_an_index_is_adapted_to_and_a_worse_model_is_withheld(dldp, tiny_run, si
 
     def blinded(features, head):
         fit = fit_site(features, head)
-        return dataclasses.replace(fit, head=fit.head.then(AffineMap(np.diag(np.float32([1] * 3 + [0] * 13)), 0)))
+        return dataclasses.replace(fit, head=fit.head.then(AffineMap(np.diag(np.float32([1] + [0] * 15)), 0)))
 
     index = dldp_tf.Index(tmp_path / "index", tiny_run / "model")
     index.add(rewritten(site, tmp_path / "tracks.csv", as_tracked))
