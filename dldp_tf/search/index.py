@@ -20,7 +20,8 @@ from dldp_tf.index.store import Place, as_text
 from dldp_tf.index.stored_site import ENTRY, VECTOR
 from dldp_tf.ingest.records import Match
 from dldp_tf.runtime.embeddings import Embeddings
-from dldp_tf.runtime.model import Model
+from dldp_tf.runtime.model import Model, as_pictures
+from dldp_tf.search.framing import SOME_CROPS, frame_query
 from dldp_tf.search.people_index import PeopleIndex
 from dldp_tf.search.ranking import RankingSettings, Shortlist, rank
 from dldp_tf.search.results import Results
@@ -82,7 +83,7 @@ class Index(PeopleIndex):
         """The appearances most like one person, with their route and what the search did not cover.
 
         Args:
-            query: One or more crops of the person, or their embeddings. It may be None beside `confirmed`.
+            query: One or more pictures of the person, or their embeddings. It may be None beside `confirmed`.
             top_k: How many matches to return.
             camera: Keeps only these cameras' rows. Like `since` and `until`, it changes no score and no verdict.
             since: Keeps only rows that last until this clock time or later.
@@ -96,7 +97,14 @@ class Index(PeopleIndex):
         settings = RankingSettings(top_k=top_k, rerank=rerank, site=site, false_alarm_rate=false_alarm_rate)
         cameras = (camera,) if isinstance(camera, str) else tuple(camera)
         filters = Filters(camera=cameras, since=as_text(since), until=as_text(until))
+        if query is not None and not isinstance(query, Embeddings):
+            query = [frame_query(picture, self.some_crops) for picture in as_pictures(query)]
         return self.results_for(query, settings, filters, confirmed, rejected)
+
+    def some_crops(self) -> list[bytes]:
+        """A few of those stored, which show how a query should be framed."""
+        with self.snapshot() as database:
+            return [crop for id in database.ids_after(0, SOME_CROPS) for crop in database.crops(id)[:1]]
 
     def results_for(
         self,
@@ -106,7 +114,7 @@ class Index(PeopleIndex):
         confirmed: Sequence[str] = (),
         rejected: Sequence[str] = (),
     ) -> Results:
-        """As `results`, with every setting of `dldp search`."""
+        """As `results`, with every setting of `dldp search`, for a query that is framed already."""
         pictures = query if isinstance(query, Embeddings) else self.model.embed([] if query is None else query)
         for _ in range(_ATTEMPTS):
             with contextlib.suppress(UnreadableIndexError), self.snapshot() as database:

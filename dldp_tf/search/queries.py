@@ -1,6 +1,5 @@
 """Turns what a user names as the query into crops of one person."""
 
-import logging
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,14 +8,13 @@ import numpy as np
 
 from dldp_tf.data.pictures import list_pictures, read_picture
 from dldp_tf.errors import InputError
-from dldp_tf.ingest.reading import Reader, looks_like_scene
-from dldp_tf.ingest.records import Source
+from dldp_tf.ingest.reading import Reader
+from dldp_tf.ingest.records import Source, printable
 from dldp_tf.search.frames import frame_at
+from dldp_tf.search.framing import SomeCrops, frame_query, with_lower_half
 from dldp_tf.search.ranking import cut_query
 from dldp_tf.settings import Settings, setting
 from dldp_tf.video.settings import VIDEO_EXTENSIONS
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -28,6 +26,9 @@ class QuerySettings(Settings):
     box: tuple[str, ...] = setting(
         (), repeated=True, help="The person in a query scene, as x,y,width,height in pixels. One for each --query."
     )
+    pick: tuple[int, ...] = setting(
+        (), repeated=True, minimum=1, help="Instead of --box: the person's number, from the left. One for each --query."
+    )
     at: tuple[str, ...] = setting(
         (), repeated=True, help="The moment in a query video, as seconds or as 1:02.5. One for each such --query."
     )
@@ -37,14 +38,19 @@ class QuerySettings(Settings):
         return [path for path in self.query if path.suffix.lower() in VIDEO_EXTENSIONS and not path.is_dir()]
 
 
-def query_crops(settings: QuerySettings, reader: Reader) -> list[np.ndarray]:
+def query_crops(settings: QuerySettings, reader: Reader, gallery: SomeCrops) -> list[np.ndarray]:
     paths = [path for place in settings.query for path in (list_pictures(place) if place.is_dir() else [place])]
     if len(settings.at) != len(settings.videos):
         raise InputError(
             f"the query has {len(settings.videos)} videos and {len(settings.at)} moments; give one --at for each video."
         )
-    if settings.box and len(settings.box) != len(paths):
-        raise InputError(f"there are {len(paths)} query pictures and {len(settings.box)} boxes; give one box for each.")
+    if settings.box and settings.pick:
+        raise InputError("box and pick both say who is meant; give one of them.")
+    for name, values in (("box", settings.box), ("pick", settings.pick)):
+        if values and len(values) != len(paths):
+            raise InputError(
+                f"there are {len(paths)} query pictures and {len(values)} of --{name}; give one {name} for each."
+            )
     boxes, moments = list(map(_parse_box, settings.box)), iter([*map(_parse_moment, settings.at)])
     pictures = [
         frame_at(Source(path, "video", settings=vars(reader.video)), next(moments))
@@ -53,10 +59,14 @@ def query_crops(settings: QuerySettings, reader: Reader) -> list[np.ndarray]:
         for path in paths
     ]
     if boxes:
-        return [cut_query(picture, box) for picture, box in zip(pictures, boxes, strict=True)]
-    if any(looks_like_scene(crop.shape[1], crop.shape[0]) for crop in pictures):
-        _log.warning("The query is wider than tall, but is taken as a crop of one person. For a scene, add --box.")
-    return pictures
+        return [with_lower_half(cut_query(one, box), gallery) for one, box in zip(pictures, boxes, strict=True)]
+    crops = []
+    for path, picture, pick in zip(paths, pictures, settings.pick or [None] * len(paths), strict=True):
+        try:
+            crops.append(frame_query(picture, gallery, pick))
+        except InputError as error:
+            raise InputError(f"query {printable(path)}: {error}") from None
+    return crops
 
 
 def _parse_box(text: str) -> list[float]:

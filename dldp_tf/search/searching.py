@@ -11,6 +11,7 @@ from dldp_tf.ingest.inputs import InputSettings
 from dldp_tf.ingest.reading import Reader
 from dldp_tf.ingest.records import is_index
 from dldp_tf.search.files import shortlist_of
+from dldp_tf.search.framing import SOME_CROPS
 from dldp_tf.search.queries import QuerySettings, query_crops
 from dldp_tf.search.ranking import RankingSettings, rank
 from dldp_tf.search.results import Results
@@ -29,14 +30,15 @@ def search(
     if is_index(settings.gallery):
         from dldp_tf.search.index import Index  # FAISS is slow to import.
 
-        query = query_crops(settings, reader)
-        results = Index(settings.gallery, reader.model).results_for(query, settings, filters)
+        index = Index(settings.gallery, reader.model)
+        query = query_crops(settings, reader, index.some_crops)
+        results = index.results_for(query, settings, filters)
         return dataclasses.replace(results, query=query)
     sources = reader.sources([settings.gallery], kinds)
     if filters:
         raise InputError(f"{settings.gallery} is not an index, so it has no cameras or clock times to filter by.")
     refuse_idle_flags(given, sources, reader)
-    query = query_crops(settings, reader)
+    query = query_crops(settings, reader, lambda: [one.path for one in sources if one.kind == "crop"][:SOME_CROPS])
     shortlist = shortlist_of(reader.batches(sources), reader.model.embed(query), reader.model, settings)
     if not shortlist.gallery_size and all(source.path in reader.skipped for source in sources):
         raise InputError(f"nothing in {settings.gallery} could be read.")

@@ -23,6 +23,7 @@ from dldp_tf.ingest.reading import Reader
 from dldp_tf.ingest.records import printable
 from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.search.cases import write_case
+from dldp_tf.search.framing import frame_query, with_lower_half
 from dldp_tf.search.ranking import cut_query
 from dldp_tf.search.results import Results
 from dldp_tf.search.wording import zone_text
@@ -45,13 +46,14 @@ class QueryPicture(Body):
 
     b64: str | None = Field(None, description="The bytes of a picture file, in Base64.")
     box: tuple[float, float, float, float] | None = Field(None, description="x, y, width, height in pixels.")
+    pick: int | None = Field(None, ge=1, description="Instead of box: the person's number, from the left.")
     name: str | None = Field(None, max_length=255, description="What errors call it.")
     match: Key | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if (self.b64 is None) == (self.match is None) or (self.match and self.box):
-            raise ValueError("expected either b64, with or without a box, or match")
+        if (self.b64 is None) == (self.match is None) or sum(map(bool, (self.match, self.box, self.pick))) > 1:
+            raise ValueError("expected either b64, alone or with box or pick, or match")
         return self
 
 
@@ -176,7 +178,11 @@ def _query_pictures(request: SearchRequest, served: Served, limits: ServerSettin
     groups: list[list] = []
     for (name, item), file in zip(sent, files, strict=True):
         try:
-            crop = cut_query(file, item.box) if item.box else read_picture(file)
+            crop = (
+                with_lower_half(cut_query(file, item.box), index.some_crops)
+                if item.box
+                else frame_query(file, index.some_crops, item.pick)
+            )
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
         size = served.model.card.height, served.model.card.width

@@ -1,0 +1,156 @@
+"""Frames a query as a gallery's crops are framed: one whole person, close, with nothing round them."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from dldp_tf.data.pictures import Picture, read_picture
+from dldp_tf.detection.boxes import Detections, corners, cut_out
+from dldp_tf.detection.detector import Detector, resized
+from dldp_tf.detection.loading import DetectorSettings, load_detector
+from dldp_tf.errors import InputError
+
+SomeCrops = Callable[[], Iterable[Picture]]  # a few of the gallery's, fetched only if they are needed
+
+SOME_CROPS = 9
+
+_FLAT = 8  # the grey levels by which compression lets a bar's pixels differ
+_GLANCE_SIZE = 160  # pixels at which a picture is first looked at, as a crop
+_SCENE_SIZE = 512
+_LARGEST_CROP = 300  # pixels; a smaller picture in which nobody stands out is still searched as it is
+_MARGIN = 0.04  # of a box's height, above and below
+_GREY = 128
+
+# A person's share of the picture's height.
+_FILLS = 0.73
+_STANDS_OUT = 0.5
+
+# Heights over widths.
+_WHOLE_BODY = 2.0
+_UPRIGHT = 1.6
+_HALF_BODY = 1.3
+_SQUAT = 0.7
+
+
+class SeveralPeopleError(InputError):
+    """The query is a scene, so the user has to say who is meant."""
+
+    def __init__(self, boxes: np.ndarray) -> None:
+        listed = "".join(f"\n  {n}. box {','.join(f'{side:.0f}' for side in box)}" for n, box in enumerate(boxes, 1))
+        super().__init__(
+            f"it shows {len(boxes)} people. Say who is meant with pick (a number) or box. From the left:{listed}"
+        )
+        self.boxes = boxes
+
+
+def frame_query(picture: Picture, gallery: SomeCrops = tuple, pick: int | None = None) -> np.ndarray:
+    """The person in a crop, a screenshot or a scene. An ordinary crop comes back unchanged.
+
+    `pick` counts a scene's people from the left, from 1.
+    """
+    whole = read_picture(picture)
+    left, top, width, height = _within_borders(whole)
+    pixels = whole[top : top + height, left : left + width]
+    people = _people(pixels)
+    people = people[np.argsort(people[:, 0], kind="stable")]
+    if pick is not None and not 1 <= pick <= max(len(people), 1):
+        raise InputError(f"pick is {pick}, but it shows {len(people) or 1}.")
+    if len(people) > 1 and pick is None:
+        raise SeveralPeopleError(people + np.array([left, top, 0, 0]))
+    if len(people):
+        pixels = cut_out(pixels, _with_margin(people[(pick or 1) - 1]))
+    elif width > height > _LARGEST_CROP:
+        raise InputError("it looks like a scene, but nobody was found in it. Give the person's box.")
+    return with_lower_half(pixels, gallery)
+
+
+def with_lower_half(pixels: np.ndarray, gallery: SomeCrops = tuple) -> np.ndarray:
+    """Pads an upper body below, where stretching would put its shirt in the place of the trousers."""
+    height, width, _ = pixels.shape
+    if not _SQUAT <= height / width < _HALF_BODY:
+        return pixels
+    shapes = []
+    for crop in gallery():
+        with contextlib.suppress(InputError):  # The search names it in its turn.
+            shapes.append(np.divide(*read_picture(crop).shape[:2]))
+    if shapes and np.median(shapes) < _HALF_BODY:  # Some programs stretch whole people to squares.
+        return pixels
+    return np.pad(pixels, ((0, round(_WHOLE_BODY * width) - height), (0, 0), (0, 0)), constant_values=_GREY)
+
+
+def _people(pixels: np.ndarray) -> np.ndarray:
+    """The boxes [N, 4] of those who may be meant; none if the picture is framed well, or shows nobody."""
+    height, width, _ = pixels.shape
+    # On a square of known size, so that the detector sees the person at a height that suits it.
+    across, down = (max(round(side * _GLANCE_SIZE / max(width, height)), 1) for side in (width, height))
+    size = (across, down)
+    square = np.full((_GLANCE_SIZE, _GLANCE_SIZE, 3), _GREY, np.uint8)
+    square[: size[1], : size[0]] = resized(pixels, size)
+    found = _detector(_GLANCE_SIZE).detect(square).inside(*size).placed(np.divide((width, height), size))
+    subject = _subject(found, width, height)
+    upright, small = height >= _UPRIGHT * width, max(width, height) <= _LARGEST_CROP
+    if subject is not None:
+        box = found.boxes[subject]
+        fills = box[3] >= _FILLS * height and (box[2] >= 0.5 * width or height >= 0.9 * _WHOLE_BODY * width)
+        if fills or (small and box[3] < _UPRIGHT * box[2] and height >= _SQUAT * width):
+            return found.boxes[:0]
+        # In a loose crop, a bystander is cut off by its side.
+        others = corners(np.delete(found.boxes, subject, axis=0))
+        cut_off = (others[:, 0] < 0.05 * width) | (others[:, 2] > 0.95 * width)
+        if (small and height >= width) or (upright and cut_off.all()):
+            return box[None]
+    elif small and height >= _SQUAT * width:
+        return found.boxes[:0]
+    return _detector(_SCENE_SIZE).detect(pixels).boxes
+
+
+def _subject(found: Detections, width: int, height: int) -> int | None:
+    """Of those who stand out by their height, the one nearest the middle."""
+    offsets = np.abs(found.boxes[:, 0] + found.boxes[:, 2] / 2 - width / 2) / width
+    rows = np.flatnonzero((found.boxes[:, 3] >= _STANDS_OUT * height) & (offsets < 0.25))
+    return int(rows[offsets[rows].argmin()]) if len(rows) else None
+
+
+def _with_margin(box: np.ndarray) -> np.ndarray:
+    height = box[3] * (1 + 2 * _MARGIN)
+    size = np.array([max(box[2], height / 2.2), height])
+    return np.concatenate([box[:2] + (box[2:] - size) / 2, size])
+
+
+def _within_borders(pixels: np.ndarray) -> tuple[int, int, int, int]:
+    """The box inside all bars and frames."""
+    starts, stops = [0, 0], list(pixels.shape[:2])
+    for axis in (0, 1) * 3:  # A window's frame may hold a player's bars.
+        lines = pixels[starts[0] : stops[0], starts[1] : stops[1]].swapaxes(0, axis)
+        before, after = _bar(lines), _bar(lines[::-1])
+        if before + after <= len(lines) - 8:
+            starts[axis] += before
+            stops[axis] -= after
+    if starts == [0, 0] and stops[1] == pixels.shape[1]:  # A bar below alone is something that hides the legs.
+        stops[0] = len(pixels)
+    return starts[1], starts[0], stops[1] - starts[1], stops[0] - starts[0]
+
+
+def _bar(lines: np.ndarray) -> int:
+    """How many leading lines [N, length, 3] make a bar: one colour, up to an edge as straight as a picture's.
+
+    A plain wall is no bar, as only the person's outline interrupts it.
+    """
+    lines = lines[:, :: lines.shape[1] // 256 + 1].astype(np.int16)
+    gaps = np.abs(lines - np.median(lines[0], axis=0)).max(axis=2)
+    differing = (gaps > _FLAT).mean(axis=1)
+    flat = int(np.argmax(differing > 0.02))
+    edges = flat + np.flatnonzero(differing[flat : flat + 9] > 0.5)  # Compression smears an edge over a few lines.
+    if flat < 2 or not len(edges) or lines[:flat].std(axis=(0, 1)).max() > 1.5:
+        return 0
+    edge = int(edges[0])
+    is_straight = gaps[:edge].max() < 5 * _FLAT and np.median(gaps[edge : edge + 2]) > 1.5 * _FLAT
+    return edge if is_straight else 0
+
+
+@functools.cache
+def _detector(size: int) -> Detector:
+    """The bundled one, whatever detects in the gallery: a query must need no download."""
+    return load_detector(DetectorSettings(detector="fast", detector_size=size))

@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageOps
+
+import dldp_tf
+from dldp_tf.data.pictures import list_pictures, read_picture
+from dldp_tf.detection.boxes import Detections, iou
+from dldp_tf.search import framing
+from dldp_tf.search.framing import SeveralPeopleError, frame_query
+
+RED = (255, 0, 0)
+
+
+class RedPeople(dldp_tf.Detector):
+    """Each red patch is a person, so that these tests try the rules and not the weights."""
+
+    min_score = 0.5
+
+    def _find(self, pixels, place):
+        from scipy import ndimage
+
+        patches = ndimage.find_objects(ndimage.label((pixels[..., 0] > 200) & (pixels[..., 1] < 60))[0])
+        return Detections.from_rows([[x.start, y.start, x.stop - x.start, y.stop - y.start, 1] for y, x in patches])
+
+
+@pytest.fixture
+def red(monkeypatch):
+    monkeypatch.setattr(framing, "_detector", lambda size: RedPeople())
+
+
+def picture(width, height, *boxes):
+    pixels = np.random.default_rng(0).integers(70, 190, (height, width, 3), np.uint8)
+    for x, y, across, down in boxes:
+        pixels[y : y + down, x : x + across] = RED
+    return pixels
+
+
+def is_close_on_one_person(crop):
+    found = RedPeople().detect(crop).boxes
+    return len(found) == 1 and iou(found, np.array([[0, 0, *crop.shape[1::-1]]]))[0, 0] > 0.7
+
+
+def test_an_ordinary_crop_is_left_alone(crops):
+    for path in list_pictures(crops)[:8]:
+        np.testing.assert_array_equal(frame_query(path), read_picture(path))
+
+
+@pytest.mark.parametrize("colour", ["black", "white", "#2050a0"])
+@pytest.mark.parametrize("border", [(32, 0), (0, 20), (40, 9, 3, 30)])
+def test_bars_and_borders_come_off_exactly(red, colour, border):
+    crop = picture(64, 128, (10, 6, 44, 116))
+    framed = ImageOps.expand(ImageOps.expand(Image.fromarray(crop), border, colour), 5, "yellow")
+    np.testing.assert_array_equal(frame_query(framed), crop)
+
+
+def test_a_plain_wall_is_no_border(red):
+    crop = Image.new("RGB", (64, 128), "#e6e6e6")
+    ImageDraw.Draw(crop).ellipse((12, 6, 52, 122), RED)
+    np.testing.assert_array_equal(frame_query(crop), crop)
+
+
+def test_a_loose_box_is_tightened_past_a_bystander(red):
+    assert is_close_on_one_person(frame_query(picture(300, 600, (80, 110, 150, 380), (0, 150, 30, 330))))
+
+
+@pytest.mark.parametrize("size", [(640, 360), (360, 640)])
+def test_a_scene_gives_its_one_person_and_lists_several(red, size):
+    one, other = (250, 100, 40, 100), (40, 200, 50, 120)
+    assert is_close_on_one_person(frame_query(picture(*size, one)))
+    with pytest.raises(SeveralPeopleError, match=r"1\. box 40,200,50,120\n  2\. box 250,100,40,100"):
+        frame_query(picture(*size, one, other))
+    assert frame_query(picture(*size, one, other), pick=2).shape[0] == 108
+    with pytest.raises(dldp_tf.InputError, match="pick is 3, but it shows 2"):
+        frame_query(picture(*size, one, other), pick=3)
+
+
+def test_an_empty_scene_is_not_searched_as_a_person(red):
+    with pytest.raises(dldp_tf.InputError, match="nobody was found"):
+        frame_query(picture(640, 360))
+
+
+def test_an_upper_body_is_padded_unless_the_gallery_is_square_too(red):
+    half = picture(64, 64, (10, 6, 44, 58))
+    padded = frame_query(half, lambda: [picture(64, 128)])
+    assert padded.shape == (128, 64, 3) and (padded[:64] == half).all()
+    assert frame_query(half, lambda: [picture(224, 224)]).shape == half.shape
+
+
+def test_every_interface_frames_its_query(dldp, crops, model, tmp_path):
+    path = list_pictures(crops)[3]
+    ImageOps.expand(Image.open(path), 30, "white").save(tmp_path / "screenshot.png")
+    index = dldp_tf.Index(tmp_path / "site", model)
+    index.add(crops)
+    for gallery in (crops, index.folder):
+        clean, framed = (
+            dldp("search", query=q, gallery=gallery, json=True) for q in (path, tmp_path / "screenshot.png")
+        )
+        assert framed.json()["matches"] == clean.json()["matches"]
+    assert index.search(tmp_path / "screenshot.png") == index.search(path)
