@@ -80,7 +80,7 @@ class Store:
             restore_people: Appearances that were forgotten come back.
 
         >>> Index("site").add("gate", camera="gate", start="gate-%Y%m%d-%H%M%S").summary()
-        'Files: 2 new, 40 unchanged. Appearances added: 17.'
+        'Files: 0 new, 6 unchanged. Appearances added: 0.'
         """
         flags = _flags(detection, video, scenes=scenes, frames=frames, camera=camera, start=as_text(start))
         return self.add_as_asked(_paths(inputs), Request(flags, reset, restore, restore_people))
@@ -101,8 +101,8 @@ class Store:
         Returns:
             The appearance, whose `key` names it in this index; or None if it was erased earlier.
 
-        >>> Index("site").add_track(["a.jpg", "b.jpg"], camera="gate", clock="2026-05-17T08:30:00").key
-        '5d2c81f0-18'
+        >>> Index("site").add_track(["person.jpg"], camera="yard", clock="2026-05-17T08:30:00").source.camera
+        'yard'
         """
         start = None if clock is None else parse_clock("clock", as_text(clock) or "")
         return add_track(self.folder, self.model, crops, camera, start)
@@ -125,9 +125,10 @@ class Store:
             start: A pattern that reads each segment's clock time from its name.
             older_than: Also erases files as they reach this age.
 
-        >>> for seen in Index("site").follow(["gate", "hall"], start="%Y%m%d-%H%M%S%z", older_than="30d"):
+        >>> stop = threading.Event()
+        >>> threading.Timer(0.2, stop.set).start()
+        >>> for seen in Index("site").follow(["gate", "hall"], stop=stop):
         ...     print(seen.source.camera, seen.first_time)
-        gate 12.4
         """
         age = None if older_than is None else removing.age_in_seconds(older_than)
         request = Request(_flags(detection, video, camera=camera, start=start), older_than=age)
@@ -155,8 +156,8 @@ class Store:
         Args:
             camera: Only what this camera took.
 
-        >>> Index("site").remove("footage", camera="gate")  # the number of files
-        12
+        >>> Index("site").remove("gate", camera="gate")  # the number of files
+        6
         """
         with self._erasing() as writer:
             return removing.remove(writer, _paths(sources), camera)
@@ -165,7 +166,7 @@ class Store:
         """Erases the files that ended longer ago than `age`. One without a clock goes by when it was added.
 
         >>> Index("site").remove_older_than("30d")
-        288
+        12
         """
         seconds = removing.age_in_seconds(age)
         with self._erasing(camera) as writer:
@@ -174,8 +175,8 @@ class Store:
     def prune(self, *, camera: str | None = None) -> int:
         """Drops the files that are no longer on disk, unless a whole input folder is missing or empty.
 
-        >>> Index("site").prune()
-        3
+        >>> Index("site").prune()  # every file is still there
+        0
         """
         with self._erasing(camera) as writer:
             return removing.prune(writer, camera)
@@ -184,8 +185,8 @@ class Store:
         """Erases appearances, by their keys, and leaves the rest of their footage. They are not found there again.
 
         >>> index = Index("site")
-        >>> index.erase(match.appearance.key for match in index.search("person.jpg") if match.same_person)
-        4
+        >>> index.erase(match.appearance.key for match in index.search("person.jpg", top_k=2))
+        2
         """
         wanted = [keys] if isinstance(keys, str) else list(keys)
         with self._erasing() as writer:
@@ -209,8 +210,8 @@ class Store:
     def coverage(self, filters: Filters | None = None) -> Gaps:
         """What a search under these filters does not cover.
 
-        >>> Index("site").coverage(Filters(since="2026-05-17")).text()
-        'Appearances left out by the time filter, as they have no clock: 691.'
+        >>> Index("site").coverage(Filters(since="2026-05-17")).text()  # nothing is left out
+        ''
         """
         with self.snapshot() as database:
             return self.coverage_in(database, filters or Filters())

@@ -43,7 +43,12 @@ class Source:
 
 @dataclass(frozen=True, slots=True)
 class Appearance:
-    """One person, once: a crop, a tracklet, a box in a scene, or a track in a video, shown by its best frame."""
+    """One person, once: a crop, a tracklet, a box in a scene, or a track in a video, shown by its best frame.
+
+    >>> seen = Index("site").search("person.jpg")[0].appearance
+    >>> seen.source.camera, seen.source.path.name
+    ('gate', 'gate-20260517-083100.jpg')
+    """
 
     source: Source
     box: Box | None = None
@@ -126,6 +131,13 @@ class Coverage:
 
 @dataclass(frozen=True)
 class Match:
+    """An appearance that a search found, with its score and verdict.
+
+    >>> match = Index("site").search("person.jpg")[0]
+    >>> match.path.name, round(match.score, 2), match.same_person
+    ('gate-20260517-083100.jpg', 1.0, True)
+    """
+
     appearance: Appearance
     score: float
     same_person: bool | None  # None without a calibration
