@@ -6,6 +6,7 @@ import functools
 import heapq
 import itertools
 import logging
+import warnings
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -222,6 +223,10 @@ def _bare_rate(stream: av.VideoStream) -> float:
     """What the codec's own headers state, or 0. A stream without a container has no other clock."""
     rate = float(stream.codec_context.framerate or 0)
     return rate if rate <= _FASTEST_RATE else 0
+
+
+# `pattern_type` is for the one format that reads a name as a pattern, and PyAV 19 remarks on it for all others.
+warnings.filterwarnings("ignore", "The demuxer did not use these options")
 
 
 def _open_container(path: Path) -> InputContainer:
