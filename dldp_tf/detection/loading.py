@@ -26,7 +26,11 @@ _CHOICES = (
 
 @dataclasses.dataclass(frozen=True)
 class DetectorSettings(Settings):
-    """What `load_detector` takes. Each field is also a flag of the commands that detect."""
+    """What `load_detector` takes. Each field is also a flag of the commands that detect.
+
+    >>> load_detector(DetectorSettings(detector="fast", min_score=0.6)).min_score
+    0.6
+    """
 
     detector: str = setting("detr", help=f"What finds people: {_CHOICES}. {{name}} stands for each video's name.")
     min_score: float | None = setting(

@@ -22,7 +22,12 @@ def unit_length(vectors: np.ndarray) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Embeddings:
-    """N pictures, each seen by K experts."""
+    """N pictures, each seen by K experts.
+
+    >>> two = dldp_tf.load().embed(["person.jpg", "other.jpg"])
+    >>> two.embeddings.shape, two.domain.shape, two.side_by_side().shape
+    ((2, 8, 128), (2,), (2, 1024))
+    """
 
     embeddings: np.ndarray  # [N, K, D] float32, unit length
     domain_probabilities: np.ndarray  # [N, K]
@@ -118,7 +123,16 @@ class Embeddings:
 
 
 def similarity(probes: Embeddings, gallery: Embeddings) -> np.ndarray:
-    """Cosine scores [probes, gallery], each row in its probe's own domain."""
+    """Cosine scores [probes, gallery], each row in its probe's own domain.
+
+    Args:
+        probes: The queries.
+        gallery: What they are compared with, from the same model.
+
+    >>> model = dldp_tf.load()
+    >>> int(similarity(model.embed("person.jpg"), model.embed(["other.jpg", "person.jpg"])).argmax())
+    1
+    """
     mixed_models = probes.model_id and gallery.model_id and probes.model_id != gallery.model_id
     if mixed_models or probes.embeddings.shape[1:] != gallery.embeddings.shape[1:]:
         raise InputError(

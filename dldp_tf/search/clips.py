@@ -120,12 +120,13 @@ def _encode(file: Path | BinaryIO, pictures: Iterable[tuple[float, Image.Image]]
     with av.open(f"file:{file}" if isinstance(file, Path) else file, "w", "mp4") as container:
         options = {"preset": "veryfast", "crf": "20", "bf": "0", "colorspace": "bt709"}
         stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
-        stream.width, stream.height = (side + side % 2 for side in opening[1].size)  # as H.264's 4:2:0 needs
-        stream.pix_fmt, stream.time_base, stream.codec_context.time_base = "yuv420p", _TICK, _TICK
+        coder = stream.codec_context
+        coder.width, coder.height = (side + side % 2 for side in opening[1].size)  # as H.264's 4:2:0 needs
+        coder.pix_fmt, stream.time_base, coder.time_base = "yuv420p", _TICK, _TICK
         tick = -1
         for time, image in itertools.chain([opening], pictures):
             frame = av.VideoFrame.from_ndarray(np.asarray(image), "rgb24")
-            frame = frame.reformat(stream.width, stream.height, "yuv420p", dst_colorspace=Colorspace.ITU709)
+            frame = frame.reformat(coder.width, coder.height, "yuv420p", dst_colorspace=Colorspace.ITU709)
             frame.pts = tick = max(round(time / _TICK), tick + 1)
             frame.time_base = _TICK
             container.mux(stream.encode(frame))

@@ -52,8 +52,8 @@ class Index(PeopleIndex):
     Any number of threads and processes may read an index while one writes. The first `add` makes the folder.
 
     >>> index = Index("site")
-    >>> index.add("hall.mp4", camera="hall", start="2026-05-17T08:30:00")  # doctest: +SKIP
-    >>> index.search("person.jpg", top_k=5)[0].same_person  # doctest: +SKIP
+    >>> added = index.add("hall", camera="hall")
+    >>> index.search("person.jpg", top_k=5)[0].same_person
     True
     """
 

@@ -12,7 +12,11 @@ from dldp_tf.ingest.records import Appearance, Source, clock_text
 
 @dataclasses.dataclass(frozen=True)
 class Person:
-    """Appearances that are taken for one person. They come without their crops."""
+    """Appearances that are taken for one person. They come without their crops.
+
+    >>> Index("site").person(1).cameras
+    ['gate', 'hall']
+    """
 
     id: int
     appearances: tuple[Appearance, ...]  # earliest first, so they are the route; those with no clock come last
@@ -81,7 +85,12 @@ class Person:
 
 @dataclasses.dataclass(frozen=True)
 class People(Sequence[Person]):
-    """A page of people, by id, and counts of all who pass the filters. Counts are estimates."""
+    """A page of people, by id, and counts of all who pass the filters. Counts are estimates.
+
+    >>> people = Index("site").people(limit=2)
+    >>> len(people), people.total
+    (2, 3)
+    """
 
     listed: tuple[Person, ...]
     total: int

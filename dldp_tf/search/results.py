@@ -17,6 +17,13 @@ if TYPE_CHECKING:  # It would import FAISS.
 
 @dataclasses.dataclass(frozen=True)
 class Results:
+    """A search's matches, best first, with what it did not cover.
+
+    >>> results = Index("site").results("person.jpg", top_k=5, camera="hall")
+    >>> len(results.matches), results.gallery_size
+    (5, 6)
+    """
+
     gallery: Path
     gallery_size: int  # the appearances that the filters leave
     matches: list[Match]

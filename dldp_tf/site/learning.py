@@ -83,8 +83,11 @@ def learn_site(
         threshold: The model card's. It has a part in verdicts, and gives them where there is too little to learn.
         ablations: See `learn`.
 
-    >>> site = learn_site(model.embed(crops), cameras)  # doctest: +SKIP
-    >>> best = site.scores(model.embed("person.jpg"))[0].argmax()  # doctest: +SKIP
+    >>> model = dldp_tf.load()
+    >>> gallery = model.embed_folder("crops")
+    >>> site = learn_site(gallery, [path.split("_")[1] for path in gallery.paths])
+    >>> site.scores(model.embed("person.jpg")).shape
+    (1, 12)
     """
     sightings = Sightings.of(common_vectors(gallery.embeddings), cameras, spans)
     lessons, vectors = learn(sightings, **ablations) or (None, sightings.vectors)

@@ -40,6 +40,11 @@ class FinishedTrack:
         crops: Up to eight, spread over the track; best first.
         embeddings: Of the crops' JPEG bytes, so another model can embed exactly the same pictures.
         joins: The number of the track in the previous segment that this one continues.
+
+    >>> boxes = dldp_tf.load_detector(dldp_tf.DetectorSettings(detector="camera.txt"))
+    >>> track = next(dldp_tf.find_tracks("camera.mp4", boxes))
+    >>> track.track, len(track.frames) == len(track.detections)
+    (1, True)
     """
 
     track: int

@@ -23,7 +23,13 @@ _BETTER = 1.05  # a smaller gain in quality is not worth encoding another crop
 
 @dataclasses.dataclass(frozen=True)
 class Crop:
-    """One picture of a tracked person: its frame's number and time, its box there, and its JPEG bytes."""
+    """One picture of a tracked person: its frame's number and time, its box there, and its JPEG bytes.
+
+    >>> boxes = dldp_tf.load_detector(dldp_tf.DetectorSettings(detector="camera.txt"))
+    >>> track = next(dldp_tf.find_tracks("camera.mp4", boxes))
+    >>> len(dldp_tf.load().embed(track.crops[0].jpeg))
+    1
+    """
 
     frame: int
     time: float

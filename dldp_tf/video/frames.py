@@ -17,6 +17,10 @@ class Frame(abc.ABC):
         number: Its place in the video, from 1.
         time: Seconds since the first frame.
         size: Width and height, which may change within a video.
+
+    >>> frame = dldp_tf.open_video("camera.mp4").frame(11)
+    >>> frame.time, frame.pixels.shape
+    (1.0, (270, 480, 3))
     """
 
     def __init__(self, number: int, time: float, size: tuple[int, int]) -> None:
@@ -53,6 +57,10 @@ class Video(abc.ABC):
         stretch: Shown pixels for each stored one, across and down; (1, 1) unless the video is anamorphic.
         damaged: How many packets or pictures the latest pass skipped or patched up.
         cut_short: None or, if the latest pass found that the end is missing, a phrase that says so.
+
+    >>> video = dldp_tf.open_video("camera.mp4")
+    >>> video.width, video.height, video.rate
+    (480, 270, 10.0)
     """
 
     path: Path

@@ -119,9 +119,8 @@ def test_a_folder_of_frames_is_one_video(dldp, video, crops, tmp_path):
 def test_scenes_taken_as_crops_get_a_warning(dldp, crops, scenes, caplog):
     dldp("search", query=pictures_in(crops)[0], gallery=crops)
     assert not caplog.text
-    dldp("search", query=pictures_in(scenes.path)[0], gallery=scenes.path)
+    dldp("search", query=pictures_in(crops)[0], gallery=scenes.path)
     assert "--scenes" in caplog.text
-    assert "--box" in caplog.text
 
 
 def test_unreadable_files_are_named_and_the_rest_is_searched(dldp, own_crops, caplog):

@@ -80,7 +80,7 @@ def write_video(
     truth = []
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", Fraction(rate), {"preset": "veryfast", "crf": "20", "g": "20"})
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         for scene, boxes in street:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.asarray(scene), "rgb24")))
             truth.append(boxes)
