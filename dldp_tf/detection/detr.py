@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import importlib.util
 import logging
 import math
 import os
@@ -15,7 +16,7 @@ from dldp_tf.detection.close_ups import with_close_ups, without_bars
 from dldp_tf.detection.detector import LEAST_SCORE, Detector, View, resized
 from dldp_tf.detection.helper_process import HelperProcess
 from dldp_tf.detection.interpreters import AnySizeInterpreters
-from dldp_tf.errors import InputError
+from dldp_tf.errors import InputError, missing_module
 
 HUB_NAME = "facebook/detr-resnet-50"
 BACKBONE_FILE = "backbone.tflite"
@@ -109,6 +110,8 @@ def converted_folder(weights_folder: Path | None, precision: str, person_class: 
     cache = os.environ.get("DLDP_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "dldp-tf")
     folder = Path(cache).expanduser().absolute() / f"detr-{label}-{precision}-v{_CONVERSION}"
     if not folder.is_dir():
+        if importlib.util.find_spec("tensorflow") is None:
+            raise InputError(f"give --detector=fast, or prepare DETR, for which {missing_module('tensorflow')}")
         import filelock
 
         try:

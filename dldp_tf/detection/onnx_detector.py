@@ -7,7 +7,7 @@ import numpy as np
 
 from dldp_tf.detection.boxes import Detections, from_corners
 from dldp_tf.detection.detector import LEAST_SCORE, PERSON_NAMES, Detector, View, resized
-from dldp_tf.errors import InputError
+from dldp_tf.errors import InputError, missing_module
 
 _USUAL_SIDE = 640
 _BLOCK = 32
@@ -27,7 +27,7 @@ class OnnxDetector(Detector):
         try:
             import onnxruntime
         except ImportError:
-            raise InputError(f"{path} needs ONNX Runtime; install it with: pip install 'dldp-tf[onnx]'.") from None
+            raise missing_module("onnxruntime", "onnx") from None
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4  # callers bring one picture for each core
