@@ -14,8 +14,8 @@ import numpy as np
 
 import dldp_tf
 from dldp_tf.cli.command import run
+from dldp_tf.data.boxes import cut_out, iou
 from dldp_tf.data.pictures import list_pictures, read_picture
-from dldp_tf.detection.boxes import cut_out, iou
 from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.ingest.reading import Reader
 from dldp_tf.ingest.records import Source

@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 
 from dldp_tf.cli.command import run
+from dldp_tf.data.boxes import covered_share, iou
 from dldp_tf.data.pictures import list_pictures, read_picture
-from dldp_tf.detection.boxes import covered_share, iou
 from dldp_tf.detection.loading import Detections, DetectorSettings, load_detector
 from dldp_tf.settings import Settings, setting
 from dldp_tf.training.detector.annotations import read_people

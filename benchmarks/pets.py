@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from video_search import write_video
 
+from dldp_tf.data.boxes import iou
 from dldp_tf.data.pictures import list_pictures
-from dldp_tf.detection.boxes import iou
 
 
 def pets_video(data_root: Path, workdir: Path) -> Path:

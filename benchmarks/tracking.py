@@ -20,8 +20,8 @@ from PIL import Image
 
 import dldp_tf
 from dldp_tf.cli.command import run
+from dldp_tf.data.boxes import Detections
 from dldp_tf.data.pictures import list_pictures
-from dldp_tf.detection.boxes import Detections
 from dldp_tf.detection.loading import Detector, DetectorSettings, load_detector
 from dldp_tf.ingest.track_files import sightings, write_mot
 from dldp_tf.settings import Settings, setting

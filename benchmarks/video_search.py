@@ -12,8 +12,8 @@ from commands import command
 from PIL import Image
 
 from dldp_tf.cli.command import run
+from dldp_tf.data.boxes import cut_out, iou
 from dldp_tf.data.pictures import list_pictures, read_picture
-from dldp_tf.detection.boxes import cut_out, iou
 from dldp_tf.settings import Settings, setting
 
 RATE = 7

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from dldp_tf.errors import InputError
 
 if TYPE_CHECKING:
-    from dldp_tf.detection.boxes import Detections
+    from dldp_tf.data.boxes import Detections
     from dldp_tf.detection.detector import Detector
     from dldp_tf.detection.loading import DetectorSettings, load_detector
     from dldp_tf.ingest.records import Appearance, Match
@@ -51,7 +51,7 @@ __all__ = [
 _HOMES = {
     "Appearance": "ingest.records",
     "Crop": "tracking.tracks",
-    "Detections": "detection.boxes",
+    "Detections": "data.boxes",
     "Detector": "detection.detector",
     "DetectorSettings": "detection.loading",
     "Embeddings": "runtime.embeddings",

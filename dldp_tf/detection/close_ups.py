@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dldp_tf.detection.boxes import Detections, corners, covered_share, cut_out, iou
+from dldp_tf.data.boxes import Detections, corners, covered_share, cut_out, iou
 from dldp_tf.detection.detector import resized
 
 _LEAST = 40  # pixels of height in the picture; nobody shorter could be told from another, so no tile is spent

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from PIL import Image
 
-from dldp_tf.detection.boxes import Detections, corners
+from dldp_tf.data.boxes import Detections, corners
 
 LEAST_SCORE = 0.1  # networks report no candidate below this
 PERSON_NAMES = ("person", "people", "pedestrian", "human")  # of a class, in lower case

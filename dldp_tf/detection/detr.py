@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dldp_tf.detection.boxes import Detections
+from dldp_tf.data.boxes import Detections
 from dldp_tf.detection.close_ups import with_close_ups, without_bars
 from dldp_tf.detection.detector import LEAST_SCORE, Detector, View, resized
 from dldp_tf.detection.helper_process import HelperProcess

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from dldp_tf.detection.boxes import Detections, from_corners
+from dldp_tf.data.boxes import Detections, from_corners
 from dldp_tf.detection.detector import LEAST_SCORE, Detector, View, resized
 from dldp_tf.detection.interpreters import AnySizeInterpreters
 from dldp_tf.errors import InputError

@@ -5,9 +5,9 @@ import math
 from collections.abc import Callable
 from pathlib import Path
 
+from dldp_tf.data.boxes import Detections
 from dldp_tf.detection import detr, fast
 from dldp_tf.detection.box_files import read_boxes
-from dldp_tf.detection.boxes import Detections
 from dldp_tf.detection.detector import Detector
 from dldp_tf.detection.onnx_detector import OnnxDetector
 from dldp_tf.detection.saved_detector import SavedDetector

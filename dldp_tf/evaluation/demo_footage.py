@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from dldp_tf.data.boxes import cut_out, iou
 from dldp_tf.data.rendered.scenes import render_video, street_frames
-from dldp_tf.detection.boxes import cut_out, iou
 from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.ingest.records import Appearance
 from dldp_tf.runtime.model import Model

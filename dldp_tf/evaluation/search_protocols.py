@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dldp_tf.data.boxes import Detections, iou
 from dldp_tf.data.dataset import Sample
 from dldp_tf.data.readers import prw
 from dldp_tf.data.scenes import SceneCrop
-from dldp_tf.detection.boxes import Detections, iou
 
 PRW_DEPTH = 1000  # the original protocol ignores hits past this rank
 _BACKGROUND, _JUNK = -1, -2

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from dldp_tf.data.boxes import cut_out
 from dldp_tf.data.pictures import Picture, read_picture
 from dldp_tf.detection.box_files import BoxFile
-from dldp_tf.detection.boxes import cut_out
 from dldp_tf.detection.loading import Detector, DetectorSettings
 from dldp_tf.errors import InputError
 from dldp_tf.ingest import inputs

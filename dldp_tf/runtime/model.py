@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dldp_tf.data.boxes import Detections, cut_out
 from dldp_tf.data.pictures import Picture, list_pictures, read_picture
-from dldp_tf.detection.boxes import Detections, cut_out
 from dldp_tf.errors import InputError
 from dldp_tf.runtime.card import LITERT_FILE, ModelCard, find_model
 from dldp_tf.runtime.embeddings import Embeddings, unit_length

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from dldp_tf.detection.boxes import Detections, corners, intersection, iou
+from dldp_tf.data.boxes import Detections, corners, intersection, iou
 from dldp_tf.detection.detector import Detector
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from dldp_tf.data.boxes import Detections, corners, cut_out
 from dldp_tf.data.pictures import Picture, read_picture
-from dldp_tf.detection.boxes import Detections, corners, cut_out
 from dldp_tf.detection.detector import Detector, resized
 from dldp_tf.detection.loading import DetectorSettings, load_detector
 from dldp_tf.errors import InputError

@@ -43,9 +43,9 @@ class PeopleIndex(Store):
             offset: how many people to pass over, in order of their ids.
             limit: the most people to list. `total` counts them all.
 
-        >>> for person in Index("site").people(camera="gate"):  # doctest: +SKIP
+        >>> for person in Index("site").people(camera="gate", limit=1):
         ...     print(person.id, person.cameras, person.stay)
-        1 ['gate'] 12.4
+        1 ['gate'] 1.0
         """
         if offset < 0 or (limit or 0) < 0:
             raise InputError(f"offset is {offset} and limit is {limit}; expected no negative number.")
@@ -80,7 +80,7 @@ class PeopleIndex(Store):
     def person(self, id: int) -> Person:
         """One person. An id that was merged into another gives that other.
 
-        >>> Index("site").person(7).cameras  # doctest: +SKIP
+        >>> Index("site").person(1).cameras
         ['gate', 'hall']
         """
         with self._grouped_snapshot() as (database, members, _):
@@ -90,8 +90,8 @@ class PeopleIndex(Store):
     def merge_people(self, ids: Iterable[int]) -> Person:
         """Makes one person, under the lowest id, of several. Every later grouping obeys that.
 
-        >>> Index("site").merge_people([7, 12]).id  # doctest: +SKIP
-        7
+        >>> Index("site").merge_people([2, 3]).id
+        2
         """
         with self._editing() as (writer, members), writer.database.transaction(write=True):
             database = writer.database
@@ -112,8 +112,9 @@ class PeopleIndex(Store):
     def split_person(self, id: int, keys: Iterable[str]) -> Person:
         """Makes a new person of some of a person's appearances, and returns them. The two are never joined again.
 
-        >>> Index("site").split_person(7, ["3fa94c1e-52"]).id  # doctest: +SKIP
-        31
+        >>> index = Index("site")
+        >>> index.split_person(1, [index.person(1).best.key]).id
+        4
         """
         with self._editing() as (writer, members), writer.database.transaction(write=True):
             database = writer.database
@@ -135,8 +136,9 @@ class PeopleIndex(Store):
             keep: keys of appearances to leave, because they show someone else.
             expected: the keys that were looked at. If the person has others by now, nothing is erased.
 
-        >>> Index("site").forget(7, keep=["3fa94c1e-52"])  # doctest: +SKIP
-        4
+        >>> index = Index("site")
+        >>> index.forget(1, keep=[index.person(1).best.key])
+        3
         """
         with self._editing() as (writer, members):
             database = writer.database

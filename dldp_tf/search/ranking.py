@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dldp_tf.data.boxes import cut_out
 from dldp_tf.data.pictures import Picture, read_picture
-from dldp_tf.detection.boxes import cut_out
 from dldp_tf.errors import InputError
 from dldp_tf.ingest.records import Match
 from dldp_tf.search.reranking import RerankSettings, expert_scorer

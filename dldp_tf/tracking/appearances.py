@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dldp_tf.detection.boxes import Detections
+from dldp_tf.data.boxes import Detections
 from dldp_tf.detection.loading import Detector, load_detector
 from dldp_tf.progress import progress
 from dldp_tf.runtime.embeddings import Embeddings

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dldp_tf.detection.boxes import Detections, corners
+from dldp_tf.data.boxes import Detections, corners
 
 _LONGEST_REST = 30  # seconds after which the whole frame is searched, whatever has moved
 _DETAIL_SECONDS = 2  # and after which it is searched in full detail, however tall people have been

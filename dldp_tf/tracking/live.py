@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from dldp_tf.data.boxes import Detections
 from dldp_tf.data.pictures import read_picture
-from dldp_tf.detection.boxes import Detections
 from dldp_tf.errors import InputError
 from dldp_tf.runtime.model import Model
 from dldp_tf.tracking.appearances import FinishedTrack, finished

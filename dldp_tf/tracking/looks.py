@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from dldp_tf.detection.boxes import Detections, cut_out
+from dldp_tf.data.boxes import Detections, cut_out
 from dldp_tf.detection.detector import Detector
 from dldp_tf.runtime.interpreters import usable_cores
 from dldp_tf.runtime.model import Model
@@ -20,7 +20,7 @@ _DECODED_AHEAD = 3  # looks
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class People:
+class Candidates:
     """The candidates in one frame, best first."""
 
     detections: Detections
@@ -36,7 +36,7 @@ class Look:
     fresh: bool  # False: nothing moved, so `people` are those of the previous look
     shift: np.ndarray  # how far the camera moved the picture since the previous look, in pixels
     changed: np.ndarray  # a coarse mask [rows, columns] of what differs from the previous fresh look
-    people: People
+    people: Candidates
 
     def changed_share(self, box: np.ndarray) -> float:
         return float(cells_under(box, self.changed, self.size).mean())
@@ -46,7 +46,7 @@ def look_at(frames: Iterable[Frame], detector: Detector, model: Model, min_motio
     """One look for each frame, in order. The detector runs only once `min_motion` of the picture has changed."""
     ahead = 2 * usable_cores()
     # Looks wait here while the detector works ahead. Still ones hold no pixels, so many of them may wait.
-    waiting: deque[tuple[Future[People], Callable[[People], Look], bool]] = deque()
+    waiting: deque[tuple[Future[Candidates], Callable[[Candidates], Look], bool]] = deque()
     gate, attention, busy = MotionGate(min_motion), Attention(detector.min_score, ahead), 0
     pool = ThreadPoolExecutor(usable_cores())
     try:
@@ -85,18 +85,18 @@ def _decoded_ahead(frames: Iterator[Frame]) -> Iterator[Frame]:
         decoder.shutdown(cancel_futures=True)
 
 
-def people_in(frame: Frame, found: Detections, min_score: float, model: Model) -> People:
+def people_in(frame: Frame, found: Detections, min_score: float, model: Model) -> Candidates:
     crops = [cut_out(frame.pixels, box) for box in found.boxes[found.scores >= min_score]]
     features = np.zeros((len(found), model.card.experts * model.card.dimensions), np.float32)
     features[: len(crops)] = model.embed(crops).side_by_side()
-    return People(found, crops, features)
+    return Candidates(found, crops, features)
 
 
-def _find_people(frame: Frame, search: Search, detector: Detector, model: Model) -> People:
+def _find_people(frame: Frame, search: Search, detector: Detector, model: Model) -> Candidates:
     pixels = frame.resized(*detector.working_size(*frame.size, search.shortest))
     found = detector.candidates(pixels, frame.number, size=frame.size, wanted=search.wanted, shortest=search.shortest)
     return people_in(frame, found, detector.min_score, model)
 
 
-def _detections(people: Future[People]) -> Detections:
+def _detections(people: Future[Candidates]) -> Detections:
     return people.result().detections

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from dldp_tf.detection.boxes import corners, intersection
+from dldp_tf.data.boxes import corners, intersection
 from dldp_tf.tracking.costs import Likeness, join_cost, match_costs
 from dldp_tf.tracking.looks import Look
 from dldp_tf.tracking.tracks import Track, centres

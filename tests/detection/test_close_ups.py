@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from dldp_tf.detection.boxes import Detections, iou
+from dldp_tf.data.boxes import Detections, iou
 from dldp_tf.detection.close_ups import with_close_ups, without_bars
 from dldp_tf.detection.detector import resized
 

@@ -5,8 +5,8 @@ import pytest
 import safetensors.numpy
 
 from dldp_tf import InputError
+from dldp_tf.data.boxes import iou
 from dldp_tf.data.rendered.scenes import street_frames
-from dldp_tf.detection.boxes import iou
 from dldp_tf.detection.detr import converted_folder, position_codes
 from dldp_tf.detection.loading import DetectorSettings, load_detector
 from dldp_tf.export.detector import class_of_people, convert_detr

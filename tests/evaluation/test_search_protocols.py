@@ -3,9 +3,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from dldp_tf.data.boxes import Detections
 from dldp_tf.data.dataset import Sample
 from dldp_tf.data.scenes import SceneCrop
-from dldp_tf.detection.boxes import Detections
 from dldp_tf.evaluation.search_protocols import Found, ListedSearch, prw_later, prw_original
 from dldp_tf.metrics.ranking import score_query
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from dldp_tf import InputError
-from dldp_tf.detection.boxes import cut_out
+from dldp_tf.data.boxes import cut_out
 from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.ingest.reading import Reader
 from dldp_tf.ingest.records import Source

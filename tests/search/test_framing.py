@@ -3,8 +3,8 @@ import pytest
 from PIL import Image, ImageDraw, ImageOps
 
 import dldp_tf
+from dldp_tf.data.boxes import Detections, iou
 from dldp_tf.data.pictures import list_pictures, read_picture
-from dldp_tf.detection.boxes import Detections, iou
 from dldp_tf.search import framing
 from dldp_tf.search.framing import SeveralPeopleError, frame_query
 

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import dldp_tf
-from dldp_tf.detection.boxes import cut_out, iou
+from dldp_tf.data.boxes import cut_out, iou
 from dldp_tf.index.filters import Filters
 from dldp_tf.ingest import reading
 from dldp_tf.search.reranking import RerankSettings, expert_scorer

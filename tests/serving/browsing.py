@@ -10,8 +10,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from dldp_tf import Index
+from dldp_tf.data.boxes import Detections
 from dldp_tf.data.rendered.scenes import render_video
-from dldp_tf.detection.boxes import Detections
 from dldp_tf.detection.loading import Detector, DetectorSettings
 from dldp_tf.serving import footage_routes
 from tests.galleries import pictures_in

@@ -18,9 +18,9 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from dldp_tf import Index
+from dldp_tf.data.boxes import cut_out
 from dldp_tf.data.pictures import read_picture
 from dldp_tf.data.rendered.recordings import record_segments
-from dldp_tf.detection.boxes import cut_out
 from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.search.frames import frame_at
 from tests.galleries import pictures_in, wait_for

@@ -8,9 +8,9 @@ import pytest
 from PIL import Image
 
 from dldp_tf import InputError
+from dldp_tf.data.boxes import Detections, cut_out, iou
 from dldp_tf.data.pictures import read_picture
 from dldp_tf.data.rendered.scenes import render_video, street_frames
-from dldp_tf.detection.boxes import Detections, cut_out, iou
 from dldp_tf.detection.detector import Detector
 from dldp_tf.tracking.appearances import VideoSettings, appearance_batches, find_tracks
 from dldp_tf.tracking.live import LiveTracker

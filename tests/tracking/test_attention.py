@@ -1,6 +1,6 @@
 import numpy as np
 
-from dldp_tf.detection.boxes import Detections
+from dldp_tf.data.boxes import Detections
 from dldp_tf.tracking.attention import Attention
 
 STILL = np.zeros((10, 10), bool)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from dldp_tf.detection.boxes import Detections
-from dldp_tf.tracking.looks import Look, People
+from dldp_tf.data.boxes import Detections
+from dldp_tf.tracking.looks import Candidates, Look
 from dldp_tf.tracking.tracker import Tracker
 
 CROP = np.zeros((8, 4, 3), np.uint8)
@@ -24,7 +24,7 @@ def track(frames, period=0.25, shifts=None, stirring=False):
                 True,
                 None,
                 np.full((50, 500), stirring),
-                People(found, [CROP] * len(seen), features),
+                Candidates(found, [CROP] * len(seen), features),
             )
         )
     ended = sorted(ended + tracker.finish(), key=lambda one: one.number)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from dldp_tf.data.boxes import Detections
 from dldp_tf.detection.box_files.checks import class_text, people_among, refuse_corners, refuse_shares, report_dropped
-from dldp_tf.detection.boxes import Detections
 from dldp_tf.errors import InputError
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dldp_tf.detection.boxes import Detections, from_corners
+from dldp_tf.data.boxes import Detections, from_corners
 from dldp_tf.errors import InputError
 
 

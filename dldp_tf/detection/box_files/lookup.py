@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from dldp_tf.data.boxes import Detections
 from dldp_tf.detection.box_files.checks import refuse_corners, report_dropped, usual_min_score
-from dldp_tf.detection.boxes import Detections
 from dldp_tf.detection.detector import Detector
 from dldp_tf.errors import InputError
 

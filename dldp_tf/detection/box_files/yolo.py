@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dldp_tf.data.boxes import Detections
 from dldp_tf.data.folders import picture_names
 from dldp_tf.detection.box_files.checks import class_text, people_among, report_dropped, usual_min_score
 from dldp_tf.detection.box_files.lookup import BoxFile, FramesBoxes, PictureNames, frames_boxes
-from dldp_tf.detection.boxes import Detections
 from dldp_tf.errors import InputError
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 import numpy as np
 from PIL import Image
 
+from dldp_tf.data.boxes import Detections, covered_share, from_corners, iou
 from dldp_tf.detection.box_files import read_boxes
-from dldp_tf.detection.boxes import Detections, covered_share, from_corners, iou
 from dldp_tf.detection.detector import Detector
 from dldp_tf.errors import InputError
 

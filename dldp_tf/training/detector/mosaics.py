@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageFilter
 
-from dldp_tf.detection.boxes import corners, from_corners, intersection
+from dldp_tf.data.boxes import corners, from_corners, intersection
 from dldp_tf.training.detector.scenes import Scene
 
 _HEIGHTS = (30, 280)  # of people, in pixels

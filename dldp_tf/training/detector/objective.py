@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from dldp_tf.detection.boxes import corners
+from dldp_tf.data.boxes import corners
 from dldp_tf.detection.fast import CELL
 from dldp_tf.training.detector.scenes import Scene
 

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 from dldp_tf import InputError
+from dldp_tf.data.boxes import Detections, corners, iou
 from dldp_tf.data.rendered.scenes import street_frames
-from dldp_tf.detection.boxes import Detections, corners, iou
 from dldp_tf.detection.loading import DetectorSettings, load_detector
 from dldp_tf.models.hub import find_pretrained
 from dldp_tf.training.detector.annotations import completed

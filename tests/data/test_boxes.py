@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dldp_tf.detection.boxes import Detections, cut_out, iou
+from dldp_tf.data.boxes import Detections, cut_out, iou
 
 
 def test_iou_equals_counting_pixels():
