@@ -9,7 +9,7 @@ from dldp_tf.data.cards import Card, card_names, named_card
 from dldp_tf.data.dataset import SPLITS, Dataset
 from dldp_tf.data.sources import MissingDatasetError, from_card
 from dldp_tf.errors import InputError
-from dldp_tf.metrics.ranking import Judge
+from dldp_tf.metrics.ranking import AnswerKey
 
 _SINGULAR = {"people": "person", **{f"{noun}s": noun for noun in ("picture", "camera", "tracklet", "distractor")}}
 
@@ -67,7 +67,7 @@ def count_differences(dataset: Dataset) -> list[str]:
 def unmatched_queries(dataset: Dataset) -> str:
     """A line about the queries that a test would leave out; empty if there are none."""
     queries = dataset.split("query")
-    judge = Judge(queries, dataset.split("gallery"))
+    judge = AnswerKey(queries, dataset.split("gallery"))
     unmatched = sum(not len(judge.right_and_junk(query)[0]) for query in queries)
     if not unmatched:
         return ""

@@ -12,7 +12,7 @@ from dldp_tf.data.overlaps import refuse_overlap
 from dldp_tf.evaluation.protocols import Trial, first_frames, trials
 from dldp_tf.evaluation.results import Evaluation, Example, RankedPicture, best_matches, example_queries
 from dldp_tf.evaluation.scorers import ExpertScorer, ExpertScores, Scorer, model_scorer, stored_scorer
-from dldp_tf.metrics.ranking import Judge, RankingScores, ScoreRows, require_matches, score_ranking
+from dldp_tf.metrics.ranking import AnswerKey, RankingScores, ScoreRows, require_matches, score_ranking
 from dldp_tf.runtime.card import ModelCard
 from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.runtime.model import Model
@@ -108,7 +108,7 @@ def _rank(trial: Trial, score_rows: ScoreRows) -> tuple[RankingScores, list[Exam
         return block
 
     scores = score_ranking(ordered_rows, [queries[number] for number in order], gallery)[np.argsort(order)]
-    judge = Judge(queries, gallery)
+    judge = AnswerKey(queries, gallery)
     examples = []
     for number, row in sorted(rows_kept.items()):
         right, junk = judge.right_and_junk(queries[number])

@@ -107,7 +107,7 @@ class RankingScores:
         }
 
 
-class Judge:
+class AnswerKey:
     """Market-1501's rule: the query's person is right in another camera, and junk in the query's own.
 
     Without cameras, or with only one, the query's own picture is the only one of its person that is junk.
@@ -140,7 +140,7 @@ class Judge:
 
 def score_ranking(score_rows: ScoreRows, queries: Sequence[Sample], gallery: Sequence[Sample]) -> RankingScores:
     """Scores each query against the whole gallery, a block of queries at a time."""
-    judge = Judge(queries, gallery)
+    judge = AnswerKey(queries, gallery)
     scores = []
     for query, row in zip(queries, checked_rows(score_rows, len(queries), len(gallery)), strict=True):
         right, junk = judge.right_and_junk(query)
@@ -156,7 +156,7 @@ def score_ranking(score_rows: ScoreRows, queries: Sequence[Sample], gallery: Seq
 
 def require_matches(queries: Sequence[Sample], gallery: Sequence[Sample]) -> None:
     """Raises now what `score_ranking` would raise after all the work."""
-    judge = Judge(queries, gallery)
+    judge = AnswerKey(queries, gallery)
     if not any(len(judge.right_and_junk(query)[0]) for query in queries):
         raise _no_matches(len(queries))
 

@@ -63,7 +63,7 @@ def detr_transformer(weights: Weights, person_class: int) -> keras.Model:
     return keras.Model(tokens, {"scores": scores, "boxes": boxes}, name="detr_transformer")
 
 
-class Attention(layers.Layer):
+class DetrAttention(layers.Layer):
     """Multi-head attention between the projected tokens [N, C] of one picture.
 
     Keras's own layer reads shapes at run time, which LiteRT's fast kernels cannot follow.
@@ -103,7 +103,7 @@ def _normalize(weights: Weights, name: str, tokens: Tensor) -> Tensor:
 
 def _attend(weights: Weights, name: str, state: Tensor, *queries_keys_values: Tensor) -> Tensor:
     parts = zip("qkv", queries_keys_values, strict=True)
-    heard = Attention()(*(_dense(weights, f"{name}.{part}_proj", tokens) for part, tokens in parts))
+    heard = DetrAttention()(*(_dense(weights, f"{name}.{part}_proj", tokens) for part, tokens in parts))
     return _normalize(weights, f"{name}_layer_norm", state + _dense(weights, f"{name}.out_proj", heard))
 
 

@@ -23,7 +23,7 @@ class Search:
     shortest: float = 0
 
 
-class Attention:
+class Lookout:
     """The detector works up to `lag` looks ahead. Only older ones count, so no race decides what is searched."""
 
     def __init__(self, min_score: float, lag: int) -> None:

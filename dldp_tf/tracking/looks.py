@@ -12,7 +12,7 @@ from dldp_tf.data.boxes import Detections, cut_out
 from dldp_tf.detection.detector import Detector
 from dldp_tf.runtime.interpreters import usable_cores
 from dldp_tf.runtime.model import Model
-from dldp_tf.tracking.attention import Attention, Search, cells_under
+from dldp_tf.tracking.attention import Lookout, Search, cells_under
 from dldp_tf.video.frames import Frame
 from dldp_tf.video.motion import MotionGate
 
@@ -47,13 +47,13 @@ def look_at(frames: Iterable[Frame], detector: Detector, model: Model, min_motio
     ahead = 2 * usable_cores()
     # Looks wait here while the detector works ahead. Still ones hold no pixels, so many of them may wait.
     waiting: deque[tuple[Future[Candidates], Callable[[Candidates], Look], bool]] = deque()
-    gate, attention, busy = MotionGate(min_motion), Attention(detector.min_score, ahead), 0
+    gate, attention, busy = MotionGate(min_motion), Lookout(detector.min_score, ahead), 0
     pool = ThreadPoolExecutor(usable_cores())
     try:
         for frame in _decoded_ahead(iter(frames)):
             motion = gate.compare(frame, force=attention.is_overdue(frame.time))
             if motion.first:
-                attention = Attention(detector.min_score, ahead)
+                attention = Lookout(detector.min_score, ahead)
             if motion.passed:
                 search = attention.plan(frame.time, frame.size, motion.changed) if min_motion else Search()
                 people = pool.submit(_find_people, frame, search, detector, model)

@@ -33,7 +33,7 @@ from dldp_tf.training.records import Vectors
 from dldp_tf.training.refit import refit_head
 from dldp_tf.training.run import WEIGHTS_FILE, Run, flags_of
 from dldp_tf.training.settings import Recipe
-from dldp_tf.training.teacher import Lessons, prepare_lessons
+from dldp_tf.training.teacher import TeacherVectors, prepare_lessons
 from dldp_tf.training.validation import describe_scores, validation_scores
 
 _LOG = logging.getLogger(__name__)
@@ -161,7 +161,7 @@ def _last_norm(network: keras.Model) -> keras.Layer:
     return stages_of(stages_of(network)[-1])[-1]
 
 
-def _classifier(run: Run, recipe: Recipe, lessons: Lessons, feed: Feed, network: keras.Model) -> keras.Model:
+def _classifier(run: Run, recipe: Recipe, lessons: TeacherVectors, feed: Feed, network: keras.Model) -> keras.Model:
     """It starts at the people's centres, where a teacher or the starting model knows them."""
     person = lessons.crops.person
     people = int(person.max()) + 1

@@ -25,7 +25,7 @@ from dldp_tf.training.settings import Recipe
 
 
 @dataclasses.dataclass(frozen=True)
-class Lessons:
+class TeacherVectors:
     """What a baseline trains on."""
 
     crops: Crops
@@ -35,11 +35,11 @@ class Lessons:
     losses: dict[str, Loss] = dataclasses.field(default_factory=dict)  # beside the recipe's own
 
 
-def prepare_lessons(pool: Pool, recipe: Recipe, stage: Stage) -> Lessons:
+def prepare_lessons(pool: Pool, recipe: Recipe, stage: Stage) -> TeacherVectors:
     """The teacher's one pass over all crops is kept in the stage's folder."""
     teaching = recipe.teaching
     if teaching.teacher is None:
-        return Lessons(pool.training)
+        return TeacherVectors(pool.training)
     stage.folder.mkdir(exist_ok=True)  # A worker may get here before the chief.
     size, teacher_size = input_sizes(recipe)
     crops_at = functools.cache(functools.partial(_with_more_crops, pool, recipe, stage))
@@ -59,7 +59,7 @@ def prepare_lessons(pool: Pool, recipe: Recipe, stage: Stage) -> Lessons:
     feed: Feed = FeatureFeed(crops, recipe.batches, taught)
     if teaching.online_teacher:
         feed = _online_feed(crops_at(teacher_size), recipe)
-    return Lessons(
+    return TeacherVectors(
         crops, feed, centres, Lookalikes(centres, teaching.lookalikes) if teaching.lookalikes else None, losses
     )
 

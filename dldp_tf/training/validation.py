@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from dldp_tf.data.dataset import Sample
-from dldp_tf.metrics.ranking import Judge, score_ranking
+from dldp_tf.metrics.ranking import AnswerKey, score_ranking
 from dldp_tf.runtime.embeddings import Embeddings, similarity, unit_length
 from dldp_tf.training.pool import Crops
 
@@ -28,7 +28,7 @@ def validation_scores(crops: Crops, embeddings: Embeddings | np.ndarray) -> dict
         dataclasses.replace(sample, camera=None) if one_camera[source] else sample
         for sample, source in zip(labelled_samples(crops), crops.source, strict=True)
     ]
-    judge = Judge(samples, samples)
+    judge = AnswerKey(samples, samples)
     if not any(len(judge.right_and_junk(sample)[0]) for sample in samples):
         return {}
     summary = score_ranking(lambda rows: similarity(embeddings[rows], embeddings), samples, samples).summary()

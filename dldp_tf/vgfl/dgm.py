@@ -41,7 +41,7 @@ class Matching:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Graph:
+class TrackletGraph:
     """Tracklets under one metric."""
 
     centres: np.ndarray  # [T, D]
@@ -65,7 +65,7 @@ def learn_matching(tracklets: Tracklets, settings: DgmSettings) -> Matching:
     if len(np.unique(tracklets.cameras)) < 2:
         raise InputError("the training tracklets come from one camera; matching across cameras needs at least two.")
     centres, spreads = tracklets.pool(), tracklets.spreads()
-    graph = Graph(centres, spreads, tracklets.cameras)
+    graph = TrackletGraph(centres, spreads, tracklets.cameras)
     sums = np.array([(cost.sum(), cost.size) for _, _, cost in graph.costs(settings.neighbourhood_weight)]).sum(axis=0)
     # The loss depends on the features' scale, so costs are brought to a fixed mean, which is also the loss's margin.
     scale = np.float32(settings.mean_cost / max(sums[0] / sums[1], 1e-12))
@@ -81,12 +81,12 @@ def learn_matching(tracklets: Tracklets, settings: DgmSettings) -> Matching:
         solver.fit(pairs, settings.metric_steps)
         metrics.append(Metric(basis, solver.factor()))
         spreads_inside = group_means(squared_lengths(offsets @ metrics[-1].factor), tracklets.owners)
-        graph = Graph(metrics[-1](centres), spreads_outside + spreads_inside, tracklets.cameras)
+        graph = TrackletGraph(metrics[-1](centres), spreads_outside + spreads_inside, tracklets.cameras)
     return Matching(metrics, label_pairs(graph, scale, settings, random)[1])
 
 
 def label_pairs(
-    graph: Graph, scale: float | np.floating, settings: DgmSettings, random: np.random.Generator
+    graph: TrackletGraph, scale: float | np.floating, settings: DgmSettings, random: np.random.Generator
 ) -> tuple[Pairs, np.ndarray]:
     """The pairs to fit the metric to, and the matches [M, 2] among them, cheapest first."""
     sizes = np.bincount(graph.cameras)

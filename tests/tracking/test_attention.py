@@ -1,14 +1,14 @@
 import numpy as np
 
 from dldp_tf.data.boxes import Detections
-from dldp_tf.tracking.attention import Attention
+from dldp_tf.tracking.attention import Lookout
 
 STILL = np.zeros((10, 10), bool)
 
 
 def plans(heights, period):
     """The search planned for each look, if it then finds one person of that height, or nobody."""
-    attention, made = Attention(min_score=0.5, lag=2), []
+    attention, made = Lookout(min_score=0.5, lag=2), []
     for step, height in enumerate(heights):
         made.append(attention.plan(step * period, (1000, 1000), STILL))
         attention.expect(lambda height=height: Detections.from_rows([[0, 0, 20, height, 1]] if height else []), STILL)

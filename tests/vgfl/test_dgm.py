@@ -8,7 +8,7 @@ from dldp_tf.classic.tracklets import Tracklets
 from dldp_tf.errors import InputError
 from dldp_tf.site.pseudo_labels import pseudo_identities
 from dldp_tf.vgfl import dgm
-from dldp_tf.vgfl.dgm import Graph, assign, learn_matching, soft_labels
+from dldp_tf.vgfl.dgm import TrackletGraph, assign, learn_matching, soft_labels
 from dldp_tf.vgfl.metric_solver import MetricSolver, Pairs
 from dldp_tf.vgfl.settings import DgmSettings
 from tests.made_up import made_up_tracklets
@@ -17,7 +17,7 @@ from tests.made_up import made_up_tracklets
 def test_costs_match_all_pairs_of_frames_and_of_neighbours():
     tracklets = made_up_tracklets(range(15), [0] * 7 + [1] * 8, 3, 6)
     frames, means = np.split(tracklets.frames, 15), tracklets.pool()
-    ((left, right, costs),) = Graph(means, tracklets.spreads(), tracklets.cameras).costs(0.5)
+    ((left, right, costs),) = TrackletGraph(means, tracklets.spreads(), tracklets.cameras).costs(0.5)
 
     def neighbours(tracklet, camera):
         return means[camera[np.argsort(cdist(means[[tracklet]], means[camera])[0])[1:6]]]

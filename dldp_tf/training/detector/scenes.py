@@ -13,7 +13,7 @@ from dldp_tf.errors import InputError
 from dldp_tf.progress import progress
 from dldp_tf.storage import atomic, read_json, write_json
 from dldp_tf.training.detector.annotations import MASK_ENDING, completed, read_mask, read_people
-from dldp_tf.training.detector.settings import SceneSettings
+from dldp_tf.training.detector.settings import SceneDataSettings
 
 FORMAT_VERSION = 1
 CUT_OUTS = "cut-outs"  # the source of the people who have masks
@@ -35,7 +35,7 @@ class Scene:
         return Scene(np.asarray(image), self.boxes * scale, self.doubts * scale)
 
 
-def list_sources(settings: SceneSettings) -> dict[str, list[Path]]:
+def list_sources(settings: SceneDataSettings) -> dict[str, list[Path]]:
     """The pictures of each folder that the settings name."""
     sources = {}
     for name in (*settings.scenes, *settings.pasted_crops):
@@ -49,7 +49,7 @@ def list_sources(settings: SceneSettings) -> dict[str, list[Path]]:
     return sources
 
 
-def prepared_scenes(settings: SceneSettings, folder: Path) -> dict[str, list[Scene]]:
+def prepared_scenes(settings: SceneDataSettings, folder: Path) -> dict[str, list[Scene]]:
     """By source. They are read and kept in `folder` the first time."""
     if not folder.is_dir():
         with atomic(folder) as draft:
@@ -72,7 +72,7 @@ def _store(scenes: Iterator[tuple[str, Scene]], folder: Path) -> None:
     write_json(folder / "scenes.json", {"scenes": records}, FORMAT_VERSION)
 
 
-def _read(settings: SceneSettings) -> Iterator[tuple[str, Scene]]:
+def _read(settings: SceneDataSettings) -> Iterator[tuple[str, Scene]]:
     coco_files = [load_detector(DetectorSettings(detector=str(settings.data_root / f))) for f in settings.coco_boxes]
     teacher = (
         load_detector(DetectorSettings(detector="detr", detector_size=_TEACHER_SIZE, close_ups=False))

@@ -8,7 +8,7 @@ from dldp_tf.settings import Settings, setting
 
 
 @dataclass(frozen=True)
-class SceneSettings(Settings):
+class SceneDataSettings(Settings):
     data_root: Path = setting(Path(), help="The folder under which the other paths lie.")
     scenes: tuple[str, ...] = setting(
         help="Folders of scenes. Their people come from VOC XML, YOLO labels, Penn-Fudan's masks or --coco_boxes."
@@ -55,7 +55,7 @@ class DetectorJob(Settings):
 @dataclass(frozen=True)
 class DetectorRecipe:
     job: DetectorJob
-    data: SceneSettings
+    data: SceneDataSettings
     learning: DetectorLearning
 
     def __post_init__(self) -> None:

@@ -13,7 +13,7 @@ from dldp_tf.training.detector.annotations import completed
 from dldp_tf.training.detector.mosaics import Mosaics
 from dldp_tf.training.detector.objective import cell_targets, detection_losses
 from dldp_tf.training.detector.scenes import CUT_OUTS, Scene, prepared_scenes
-from dldp_tf.training.detector.settings import DetectorLearning, SceneSettings
+from dldp_tf.training.detector.settings import DetectorLearning, SceneDataSettings
 
 BOX = [20, 10, 30, 60]
 
@@ -47,13 +47,13 @@ def test_every_kind_of_annotation_gives_the_same_box(tmp_path):
         put(tmp_path / name, content)
     names = ("voc", "yolo", "masked", "listed")
     sources = prepared_scenes(
-        SceneSettings(data_root=tmp_path, scenes=names, coco_boxes=("boxes.json",)), tmp_path / "out"
+        SceneDataSettings(data_root=tmp_path, scenes=names, coco_boxes=("boxes.json",)), tmp_path / "out"
     )
     for name in names:
         assert np.array([scene.boxes for scene in sources[name]]) == pytest.approx(np.array([[BOX]]))
     assert [scene.pixels.shape for scene in sources[CUT_OUTS]] == [(60, 30, 4)]
     with pytest.raises(InputError, match=r"d\.png has no annotation"):
-        prepared_scenes(SceneSettings(data_root=tmp_path, scenes=("listed",)), tmp_path / "other")
+        prepared_scenes(SceneDataSettings(data_root=tmp_path, scenes=("listed",)), tmp_path / "other")
 
 
 def test_a_teacher_adds_only_sure_new_people():
