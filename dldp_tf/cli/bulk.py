@@ -18,6 +18,8 @@ from dldp_tf.ingest.inputs import InputSettings, Labels, not_pictures_text
 from dldp_tf.settings import setting
 from dldp_tf.video.settings import VideoSettings
 
+REMEMBERED = ("detector",)
+
 
 @dataclass(frozen=True)
 class Options(ModelOption):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import itertools
 import logging
 import sys
 import traceback
@@ -78,10 +79,28 @@ def _call(main: Main, arguments: Sequence[str]) -> int:
     if {"--help", "-h"} & set(arguments):
         print(inspect.getdoc(binary), _flag_help(flag_classes, values), sep="\n\n")
         return 0
-    _, *leftover = values(["dldp", *map(_find_flagfile, arguments)])
+    arguments = values.read_flags_from_files([*map(_find_flagfile, arguments)])
+    _refuse_missing_values(arguments, values)
+    _, *leftover = values(["dldp", *arguments])
     if leftover:
         raise InputError(f'unexpected argument "{leftover[0]}"; flags are written --name=value.')
-    return main(*(_from_flags(settings_class, values) for settings_class in classes)) or 0
+    # A binary's `REMEMBERED` flags keep an earlier value when left out, so only it knows what they make pointless.
+    unknown = {name for name in getattr(binary, "REMEMBERED", ()) if values[name].value is None}
+    try:
+        return main(*(_from_flags(settings_class, values, unknown) for settings_class in classes)) or 0
+    except InputError as error:
+        flag, refused, cause = str(error).partition(" does not apply")
+        if refused and (typed := flag.replace("--", "--no", 1)) in arguments:
+            raise InputError(f"{typed}{refused}{cause}") from error
+        raise
+
+
+def _refuse_missing_values(arguments: Sequence[str], values: flags.FlagValues) -> None:
+    """absl would take the next flag for the value."""
+    for word, following in itertools.pairwise(arguments):
+        name = word.lstrip("-")
+        if word != name and name in values and not values[name].boolean and following.startswith("--"):
+            raise InputError(f"--{name} has no value, as {following} is another flag; write --{name}=value.")
 
 
 def _find_flagfile(argument: str) -> str:
@@ -117,11 +136,11 @@ def _define_flags(settings_class: Any, values: flags.FlagValues) -> None:
             define(field.name, None, field.metadata["help"], flag_values=values)
 
 
-def _from_flags(settings_class: Any, values: flags.FlagValues) -> Any:
+def _from_flags(settings_class: Any, values: flags.FlagValues, unknown: set[str]) -> Any:
     if settings_class is GivenFlags:
         return GivenFlags(frozenset(name for name in values if values[name].value is not None))
     if parts := _parts(settings_class):
-        return settings_class(*(_from_flags(part, values) for part in parts))
+        return settings_class(*(_from_flags(part, values, unknown) for part in parts))
     given = {}
     for field, hint in _typed_fields(settings_class):
         value = values[field.name].value
@@ -133,8 +152,9 @@ def _from_flags(settings_class: Any, values: flags.FlagValues) -> Any:
         else:
             given[field.name] = _convert(field.name, value, hint)
     settings = settings_class(**given)
-    names, because = settings.idle_flags()
-    GivenFlags(frozenset(given)).refuse(*names, because=because)
+    if unknown.isdisjoint(_field_names(settings_class)):
+        names, because = settings.idle_flags()
+        GivenFlags(frozenset(given)).refuse(*names, because=because)
     return settings
 
 

@@ -19,6 +19,8 @@ from dldp_tf.ingest.inputs import InputSettings, Labels
 from dldp_tf.settings import setting
 from dldp_tf.video.settings import VideoSettings
 
+REMEMBERED = ("detector",)
+
 
 @dataclass(frozen=True)
 class Options(ModelOption):
@@ -93,7 +95,7 @@ def main(
         index.learn_if_missing()
     print(index.summary())
     if added:
-        print(added.summary())
+        print(added.summary(gaps=False))
     return 1 if added and added.skipped else 0
 
 

@@ -48,7 +48,10 @@ def add_files(folder: Path, model: Model, places: Sequence[Path], request: Reque
 
 def _check(plan: Plan, reader: Reader, request: Request) -> None:
     if request.strict and plan.examples:
-        refuse_idle_flags(request.flags, list(map(_with_a_detector, plan.examples.values())), reader)
+        examples, given = plan.examples.values(), set(request.flags)
+        if not all(map(_has_its_detector, examples)):
+            given -= vars(reader.detection).keys()  # Which of them it took is no longer known.
+        refuse_idle_flags(given, list(map(_with_a_detector, examples)), reader)
     try:
         reader.check(plan.to_read)
     except InputError as error:

@@ -7,6 +7,7 @@ import logging
 import math
 import threading
 import time
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from dldp_tf.index.plans import Plan, Request
 from dldp_tf.index.recordings import RecordingFolder
 from dldp_tf.index.writer import Writer, writing
 from dldp_tf.ingest.flags import refuse_idle_flags
-from dldp_tf.ingest.records import Appearance, Coverage, Findings, Source
+from dldp_tf.ingest.records import Appearance, Coverage, Findings, Source, is_index
 from dldp_tf.runtime.model import Model
 
 POLL_SECONDS = 1.0
@@ -40,8 +41,7 @@ class Follower:
         self._passed_over: dict[Path, Sequence[Path]] = {}
         _check(places, request)
         if request.strict:
-            coming = [Source(places[0] / "segment", kind) for kind in ("video", "scene")]
-            refuse_idle_flags(request.flags, coming, self._reader)
+            refuse_idle_flags(request.flags, _coming(folder, places, request), self._reader)
         if "{" not in request.flags.get("detector", "{"):
             load_detector(self._reader.detection)  # One that cannot load stops the job now.
 
@@ -159,6 +159,19 @@ def _check(places: Sequence[Path], request: Request) -> None:
     if Path(detector).is_file() and not request.kinds.scenes:
         raise InputError(f"{detector} holds one video's boxes. Name each segment's, as in boxes/{{name}}.txt.")
     labels.start_of(places[0])  # refuses a pattern that means nothing
+
+
+def _coming(folder: Path, places: Sequence[Path], request: Request) -> list[Source]:
+    """What each place may record, with the detector that it was given earlier unless another is given now."""
+    remembered = {}
+    if is_index(folder) and not (request.reset or "detector" in request.flags):
+        with connect(folder) as database:
+            remembered = folders.remembered_flags(database)
+    coming = []
+    for place in places:
+        flags = dict(ChainMap(*(remembered.get(outer, {}) for outer in (place, *place.parents))))
+        coming += [Source(place / "segment", kind, settings=flags) for kind in ("video", "scene")]
+    return coming
 
 
 def _unless_erased(database: Database, batch: Findings) -> Findings:

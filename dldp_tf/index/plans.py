@@ -65,11 +65,13 @@ class Added:
         """The files that could not be read, with the cause."""
         return self.coverage.skipped
 
-    def summary(self) -> str:
+    def summary(self, *, gaps: bool = True) -> str:
+        """Without `gaps`, it leaves out the files that the index's own summary lists."""
+        coverage = self.coverage if gaps else Coverage(no_clock=self.coverage.no_clock)
         counts = {name: getattr(self, name) for name in ("new", "replaced", "moved", "relabelled", "unchanged")}
         counts |= {"copies": self.copies, "erased earlier and left out (--restore adds them)": self.erased}
         files = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count or name == "new")
-        return f"Files: {files}. Appearances added: {self.appearances:,}. {self.coverage.text()}".strip()
+        return f"Files: {files}. Appearances added: {self.appearances:,}. {coverage.text()}".strip()
 
 
 @dataclasses.dataclass

@@ -19,7 +19,7 @@ from dldp_tf.index.learning import forget_site, update_site
 from dldp_tf.index.own_model import kept_model, require_model
 from dldp_tf.index.people import update_people
 from dldp_tf.index.segments import Segment, SegmentFiles, UnreadableIndexError
-from dldp_tf.ingest.records import Findings, is_index
+from dldp_tf.ingest.records import DATABASE_FILE, Findings, is_index
 from dldp_tf.progress import progress
 from dldp_tf.runtime.card import LITERT_FILE
 from dldp_tf.runtime.model import Model
@@ -39,14 +39,16 @@ def writing(folder: Path, model: Model | None = None, *, wait: float | None = No
 
     It waits for another writer to end for `wait` seconds, or by default for a few.
     """
+    made = [path for path in (folder, *folder.parents) if not path.exists()]
     if not is_index(folder):
         if model is None:
             raise InputError(f"{folder} is not an index. Make one with dldp index --input.")
         if folder.exists() and (folder.is_file() or any(not path.name.startswith(".") for path in folder.iterdir())):
             raise InputError(f"{folder} exists and is not an index; name a new or empty folder.")
         private_folder(folder)
-    with _turn(folder, WAIT_SECONDS if wait is None else wait):
+    with _turn(folder, WAIT_SECONDS if wait is None else wait), contextlib.ExitStack() as start:
         if model and not is_index(folder):
+            start.enter_context(_undone_if_refused(folder, made))
             create(folder, model.model_id)
         with connect(folder, write=True) as database:
             writer = Writer(folder, database, model)
@@ -61,9 +63,28 @@ def writing(folder: Path, model: Model | None = None, *, wait: float | None = No
                 update_people(folder, database)
 
 
+@contextlib.contextmanager
+def _undone_if_refused(folder: Path, made: Sequence[Path]) -> Iterator[None]:
+    """A new index that holds nothing yet goes again, with the folders that were `made` for it."""
+    try:
+        yield
+    except InputError:
+        with contextlib.suppress(InputError, OSError):
+            with connect(folder) as database:
+                used = database.value("SELECT 1 FROM sources UNION ALL SELECT 1 FROM inputs LIMIT 1")
+            if not used:
+                shutil.rmtree(folder / "models", ignore_errors=True)
+                for path in [*folder.glob(f"{DATABASE_FILE}*"), *folder.glob(".lock")]:
+                    path.unlink()
+                for path in made:
+                    path.rmdir()
+        raise
+
+
 def _turn(folder: Path, seconds: float) -> contextlib.ExitStack:
     deadline, stack = time.monotonic() + seconds, contextlib.ExitStack()
     while time.monotonic() < deadline:
+        private_folder(folder)  # The writer ahead takes a new one away if it is refused.
         with contextlib.suppress(InputError):
             stack.enter_context(exclusive(folder))
             return stack

@@ -21,11 +21,10 @@ def refuse_idle_flags(given: Collection[str], sources: Sequence[Source], reader:
     idle: dict[str, str] = {}
     if not detected:
         idle |= dict.fromkeys(detection, "the input holds only crops (for whole scenes, add --scenes)")
-    elif len(chosen := {reader.settings_of(source)["detector"] for source in detected}) == 1:
-        names, cause = DetectorSettings(detector=(detector := chosen.pop())).idle_flags()
-        idle |= dict.fromkeys(names, cause)
-        if is_box_file(Path(expanded(detector, detected[0].path))):
-            idle |= dict.fromkeys(["looks_per_second", "min_motion"], "a file of boxes says which frames count")
+    else:
+        chosen = {reader.settings_of(source)["detector"]: source for source in reversed(detected)}
+        each = [_idle_with(detector, source) for detector, source in chosen.items()]
+        idle |= {name: cause for name, cause in each[0].items() if all(name in other for other in each)}
     if "video" not in kinds:
         idle |= dict.fromkeys(video, "the input holds no video (for a folder of frames, add --frames)")
     if "crop" not in kinds and "scene" not in kinds:
@@ -35,3 +34,10 @@ def refuse_idle_flags(given: Collection[str], sources: Sequence[Source], reader:
     for name, cause in idle.items():
         if name in given:
             raise InputError(f"--{name} does not apply: {cause}. Leave it out.")
+
+
+def _idle_with(detector: str, source: Source) -> dict[str, str]:
+    idle = dict.fromkeys(*DetectorSettings(detector=detector).idle_flags())
+    if is_box_file(Path(expanded(detector, source.path))):
+        idle |= dict.fromkeys(["looks_per_second", "min_motion"], "a file of boxes says which frames count")
+    return idle

@@ -40,6 +40,37 @@ def test_edited_boxes_read_the_video_again(run, site, video, tmp_path):
     assert "An earlier --detector" in run(input=video.path, lost_seconds=1).err
 
 
+def test_flags_are_checked_against_the_remembered_detector(run, site, video, tmp_path, monkeypatch):
+    (folder := tmp_path / "gate").mkdir()
+    shutil.copy(video.path, folder / "a.mp4")
+    rows = [line.split(",")[:7] for line in video.boxes_file.read_text().splitlines()]
+    (tmp_path / "a.txt").write_text("".join(",".join([*row, "1", "1\n"]) for row in rows))
+    assert "--person_class does not apply" in run(input=folder, person_class=1).err
+    run(input=folder, detector=tmp_path / "{name}.txt")
+    assert "1 replaced" in run(input=folder, person_class=1).out
+    monkeypatch.setattr("dldp_tf.index.following.Follower.run", lambda *_: [])
+    assert run(input=folder, person_class=1, follow=True).status == 0
+    for flags in ({"detector_size": 800}, {"person_class": 1, "reset": True}):
+        assert all("does not apply" in run(input=folder, follow=follow, **flags).err for follow in (False, True))
+
+
+@pytest.mark.parametrize("made_by_user", [False, True])
+def test_a_refused_first_add_leaves_nothing(run, site, video, tmp_path, made_by_user):
+    (other := tmp_path / "other.mp4").write_bytes(video.path.read_bytes() + bytes(8))
+    if made_by_user:
+        site.folder.mkdir()
+    before = set(tmp_path.rglob("*"))
+    assert "one video's boxes" in run(input=[video.path, other], detector=video.boxes_file).err
+    assert set(tmp_path.rglob("*")) == before
+
+
+def test_each_gap_is_printed_once(run, own_crops):
+    (own_crops / "0001" / "broken.jpg").write_bytes(b"not a picture")
+    (own_crops / "0001" / "recording.xyz").write_bytes(b"unknown")
+    out = run(input=own_crops / "0001").out
+    assert (out.count("broken.jpg"), out.count("recording.xyz")) == (1, 1)
+
+
 def test_later_files_inherit_their_folders_flags_even_after_a_move(run, site, scenes, tmp_path):
     folder = shutil.copytree(scenes.path, tmp_path / "yard")
     late = pictures_in(folder)[3].rename(tmp_path / "late")
