@@ -13,7 +13,7 @@ from dldp_tf.runtime.card import ModelCard
 from dldp_tf.storage import atomic
 
 _HEIGHT, _WIDTH = 256, 128
-_MEAN, _DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])  # ImageNet's
+_MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)  # ImageNet's
 _OPSET = 17
 
 
