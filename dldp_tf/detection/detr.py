@@ -126,5 +126,8 @@ def converted_folder(weights_folder: Path | None, precision: str, person_class: 
                 log.info(f"Preparing the detector from {source}. This happens once and takes about a minute.")
                 arguments = (source, precision, folder, *([] if person_class is None else [person_class]))
                 with contextlib.closing(HelperProcess("dldp_tf.export.detector", *arguments)) as helper:
-                    helper.wait()
+                    try:
+                        helper.wait()
+                    except InputError as error:
+                        raise InputError(f"{error} --detector=fast needs no download or preparing.") from error
     return folder

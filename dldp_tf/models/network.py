@@ -1,6 +1,7 @@
 """A DLDP model in Keras: one trunk, a selector and K experts."""
 
 import dataclasses
+import os
 from pathlib import Path
 from typing import Self
 
@@ -10,6 +11,7 @@ from keras import layers, ops
 from dldp_tf.models.backbones import split_baseline, stages_of
 from dldp_tf.models.layers import chain
 from dldp_tf.models.weights import load_model, save_model
+from dldp_tf.runtime.card import find_model
 
 WEIGHTS_FILE = "network.safetensors"
 
@@ -28,9 +30,10 @@ class Network:
         return cls(trunk, selector, (head,))
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        """Reads the Keras weights of a model folder."""
-        model = load_model(folder / WEIGHTS_FILE)
+    def load(cls, folder: str | os.PathLike[str]) -> Self:
+        """Reads the Keras weights of a model folder, or of a bundled model by its name."""
+        place = Path(folder).expanduser()
+        model = load_model((place if (place / WEIGHTS_FILE).exists() else find_model(folder)) / WEIGHTS_FILE)
         count = model.output["embeddings"].shape[1]
         experts = tuple(model.get_layer(f"expert_{index}") for index in range(count))
         return cls(model.get_layer("trunk"), model.get_layer("selector"), experts)
