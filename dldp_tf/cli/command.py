@@ -176,7 +176,9 @@ def _flag_help(classes: Sequence[Any], values: flags.FlagValues) -> str:
         for settings_class in classes
         for field in sorted(
             dataclasses.fields(settings_class),
-            key=lambda field: field.name not in inspect.get_annotations(settings_class),
+            key=lambda field: (
+                field.default is not dataclasses.MISSING and field.name not in inspect.get_annotations(settings_class)
+            ),
         )
     ]
     fields.sort(key=lambda field: field.default is not dataclasses.MISSING)

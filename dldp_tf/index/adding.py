@@ -1,6 +1,7 @@
 """Adds files, folders and tables to an index, reading only what it does not hold yet."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from dldp_tf.index.writer import writing
 from dldp_tf.ingest.flags import refuse_idle_flags
 from dldp_tf.ingest.inputs import real_path
 from dldp_tf.ingest.reading import Reader
-from dldp_tf.ingest.records import Appearance, Findings, Source
+from dldp_tf.ingest.records import Appearance, Coverage, Findings, Source
 from dldp_tf.runtime.model import Model
 
 Read = Callable[[Reader, Plan], Iterable[Findings]]
@@ -35,12 +36,19 @@ def add_files(folder: Path, model: Model, places: Sequence[Path], request: Reque
             _check(plan, reader, request)
             if plan.to_read:
                 folders.mark_unfinished(database, places)
+        noted = 0
         for batch in read(reader, plan) if read else reader.batches(plan.to_read, plan.resumes, checked=True):
             with writer.changing():
                 plan.put(writer, batch)
+                # In the same commit: after a kill, nothing else would tell that a stored source lacks a picture.
+                fresh = dict(itertools.islice(reader.skipped.items(), noted, None))
+                folders.note_unread(database, [], Coverage(skipped=fresh), batch.sources)
+                noted += len(fresh)
         listed = [path for source in sources if source.table for path in (source.path, *source.pictures)]
         with writer.changing():
-            folders.note_unread(database, [*places, *listed], reader.coverage, [*sources, *plan.to_read])
+            folders.note_unread(
+                database, [*places, *listed], reader.coverage, [*sources, *plan.incomplete, *plan.to_read]
+            )
             for place in places:
                 folders.end_input(database, place)
     return plan.added

@@ -9,6 +9,7 @@ from typing import Any
 from dldp_tf.index.database import Database, as_path, at_or_below
 from dldp_tf.index.identity import is_in_place
 from dldp_tf.ingest.records import Coverage, Source
+from dldp_tf.ingest.tracklets import TABLE_EXTENSIONS
 
 _LABELS_AND_KINDS = ("camera", "start", "scenes", "frames")
 _PROBED_FILES = 32
@@ -53,18 +54,26 @@ def end_input(database: Database, place: Path) -> None:
 
 
 def note_unread(database: Database, covered: Sequence[Path], coverage: Coverage, sources: Iterable[Source]) -> None:
-    """Replaces the list of unread files at or below the `covered` paths."""
+    """Replaces the list of unread files at or below the `covered` paths, and of those that a covered table lists."""
     causes: dict[Path, str | None] = {**dict.fromkeys(coverage.passed_over), **coverage.skipped}
-    cameras = {path: source.camera for source in sources for path in (source.path, *source.pictures) if path in causes}
+    owners = {path: source for source in sources for path in (source.path, *source.pictures)} if causes else {}
     for place in covered:
         condition, names = at_or_below(place)
-        for (name,) in database.run(f"SELECT path FROM unread WHERE {condition}", names).fetchall():
-            if as_path(name) not in causes:
-                database.run("DELETE FROM unread WHERE path = ?", (name,))
+        # A folder says nothing of a file that a table misses there.
+        query = f"SELECT path FROM unread WHERE {condition} AND (listed_in ISNULL OR path = ?1)"
+        rows = database.run(query, names).fetchall()
+        if place.suffix.lower() in TABLE_EXTENSIONS:
+            rows += database.run("SELECT path FROM unread WHERE listed_in = ?", names[:1])
+        database.run_many("DELETE FROM unread WHERE path = ?", [row for row in rows if as_path(row[0]) not in causes])
+    rows = []
+    for path, cause in causes.items():
+        owner = next((owners[place] for place in (path, *path.parents) if place in owners), None)
+        camera, table = (owner.camera, owner.table and os.fsencode(owner.table)) if owner else (None, None)
+        rows.append((os.fsencode(path), camera, cause and ascii(cause), table))
     query = """
-        INSERT INTO unread VALUES (?1, ?2, ?3)
-        ON CONFLICT DO UPDATE SET camera = ?2, cause = ?3 WHERE camera IS NOT ?2 OR cause IS NOT ?3"""
-    rows = [(os.fsencode(path), cameras.get(path), cause and ascii(cause)) for path, cause in causes.items()]
+        INSERT INTO unread VALUES (?1, ?2, ?3, ?4)
+        ON CONFLICT DO UPDATE SET camera = ?2, cause = ?3, listed_in = ifnull(?4, listed_in)
+        WHERE camera IS NOT ?2 OR cause IS NOT ?3 OR listed_in IS NOT ifnull(?4, listed_in)"""
     database.run_many(query, rows)
 
 

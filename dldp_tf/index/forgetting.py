@@ -92,11 +92,16 @@ def follow_growth(database: Database, source: Source) -> None:
 
 
 def allow_back(database: Database, source: Source) -> bool:
-    """Whether anyone had been forgotten in this content."""
+    """Whether anyone had been forgotten in this content. Each file that holds it now counts as half read."""
     rows = rows_about(database, "forgotten", source)
     if source.kind == "video" and source.path.is_dir():
         frames = (Source(frame, "scene", digest=inputs.digest(frame)) for frame in frames_in(source.path))
         rows += [row for frame in frames for row in rows_about(database, "forgotten", frame)]
+    digests = {database.value("SELECT digest FROM forgotten WHERE rowid = ?", (row,)) for row in rows}
+    query = """
+        UPDATE sources SET resume = x'' WHERE kind IN ('scene', 'video')
+        AND (digest = ?1 OR id IN (SELECT source FROM pictures WHERE digest = ?1))"""
+    database.run_many(query, [(digest,) for digest in digests])
     database.run_many("DELETE FROM forgotten WHERE rowid = ?", [(row,) for row in rows])
     return bool(rows)
 

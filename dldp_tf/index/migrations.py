@@ -68,12 +68,12 @@ MIGRATIONS = [
     CREATE TABLE inputs (
         path BLOB PRIMARY KEY, folder INTEGER NOT NULL, flags TEXT NOT NULL, unfinished INTEGER NOT NULL);
     -- Files that were found but not read. Without a cause, they are neither pictures nor video.
-    CREATE TABLE unread (path BLOB PRIMARY KEY, camera TEXT, cause TEXT);
+    CREATE TABLE unread (path BLOB PRIMARY KEY, camera TEXT, cause TEXT, listed_in BLOB);
 
     -- What must not come back. `place` and `request` are hashes of paths, as a name can be personal too.
     CREATE TABLE erased_files (
         digest BLOB NOT NULL, place BLOB NOT NULL, tail BLOB, camera TEXT, start REAL, duration REAL,
-        reach TEXT NOT NULL, request BLOB);
+        reach TEXT NOT NULL, request BLOB, reading TEXT);  -- JSON: its kind and settings, for when it is restored
     CREATE INDEX erased_files_by_digest ON erased_files (digest);
     CREATE INDEX erased_files_by_place ON erased_files (place) WHERE tail NOTNULL;
     CREATE TABLE forgotten (

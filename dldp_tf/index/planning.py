@@ -7,12 +7,14 @@ import logging
 import math
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from dldp_tf.detection.loading import BUILT_IN
+from dldp_tf.errors import InputError
 from dldp_tf.index import forgetting, removing
-from dldp_tf.index.database import Held, at_or_below, name_of
+from dldp_tf.index.database import Held, as_path, at_or_below, name_of
 from dldp_tf.index.folders import remembered_flags
 from dldp_tf.index.identity import fingerprinted, frames_in, has_grown_from, is_in_place, pass_to_copy
 from dldp_tf.index.plans import Plan, Request
@@ -43,6 +45,7 @@ class _Planner:
         self._remembered = remembered_flags(self._database)
         self._settings = Request.of(reader.detection, reader.video, given=request.flags).flags
         self._any_erased = self._database.value("SELECT 1 FROM erased_files UNION ALL SELECT 1 FROM forgotten LIMIT 1")
+        self._unreadable = {as_path(n) for (n,) in self._database.run("SELECT path FROM unread WHERE cause NOTNULL")}
         self._inherited = functools.cache(self._flags_in)
         self._whole_video = functools.cache(self._video_around)
         self._listed: set[bytes] = set()
@@ -61,6 +64,8 @@ class _Planner:
         strangers = [(source, held) for source, held in known if not self._is_at_home(source, held)]
         # Moves come first, since a recorder that rotates its files gives each the name of another.
         strangers = [(source, held) for source, held in strangers if not self._has_moved_here(source)]
+        if self._request.restore:
+            strangers = [(source if held else self._as_erased(source), held) for source, held in strangers]
         for source, held in strangers:
             self._reader.attempt(functools.partial(self._admit, held=held), source)
         # What is left was overwritten by something that needs no reading.
@@ -112,8 +117,8 @@ class _Planner:
             self._database.run("UPDATE sources SET path = ? WHERE id = ?", (b"\0%d" % occupant.row, occupant.row))
         self._outdated.pop(twin.row, None)
         self._database.run("DELETE FROM copies WHERE path = ?", (name_of(source),))
-        self._plan.note_pictures(self._database, twin.row, self._pictures_of(source))
         self._added.moved += not self._keep(twin, source)
+        self._plan.note_pictures(self._database, twin.row, self._pictures_of(source))
         return True
 
     def _admit(self, source: Source, held: Held | None) -> None:
@@ -124,12 +129,12 @@ class _Planner:
         pictures = self._pictures_of(source)
         if self._any_erased:
             if self._is_kept_out(source):
-                self._added.erased += 1
+                self._count_kept_out(source, [source.digest])
                 return
             if source.kind == "tracklet" and pictures:
-                pictures = self._allowed(source, pictures)
+                digests, pictures = pictures.values(), self._allowed(source, pictures)
                 if not pictures:
-                    self._added.erased += 1
+                    self._count_kept_out(source, digests)
                     return
                 source = dataclasses.replace(source, path=next(iter(pictures)), pictures=tuple(pictures))
         if self._is_copy(source):
@@ -161,8 +166,10 @@ class _Planner:
             cut_short=old.cut_short,
         )
         resume = held.resume
-        if self._request.restore_people and forgetting.allow_back(self._database, new):
-            resume = b""
+        if self._request.restore_people:
+            allowed = forgetting.allow_back(self._database, new)
+            # Letting them back into a copy has marked this file too.
+            resume = b"" if allowed else self._database.value("SELECT resume FROM sources WHERE id = ?", (held.row,))
         if (new, resume) != (old, held.resume):
             self._database.put_source(new, resume, row=held.row)
             if self._relabelled(old, new):
@@ -178,8 +185,47 @@ class _Planner:
             self._plan.read(new, self._pictures_of(new))
             self._plan.resumes[new.path] = resume
         else:
+            self._skip_again(held.row, new)
             return False
         return True
+
+    def _skip_again(self, row: int, source: Source) -> None:
+        """The pictures that a held tracklet or folder of frames lacks, under whatever names they have now."""
+        if not (source.pictures or (source.kind == "video" and self._unreadable and source.path.is_dir())):
+            return
+        files = source.pictures or frames_in(source.path)
+        suspects = {file for file in files if file in self._unreadable or not file.is_file()}
+        query = "SELECT path, digest FROM pictures JOIN unread USING (path) WHERE source = ? AND cause NOTNULL"
+        if renamed := {digest for name, digest in self._database.run(query, (row,)) if as_path(name) not in files}:
+            suspects |= {file for file, digest in self._pictures_of(source).items() if digest in renamed}
+        if suspects:
+            self._reader.check_pictures(sorted(suspects))
+            self._plan.incomplete.append(source)
+
+    def _as_erased(self, listed: Source) -> Source:
+        """With the kind, labels and settings that it had when it was erased, unless others are given."""
+        labelled, flags, name = self._labelled(listed), self._request.flags, printable(listed.path)
+        own = self._erasures(labelled, same_place=True)
+        if not (rows := own or self._erasures(labelled)):
+            return listed
+        camera, start, kind, settings = removing.reading_of(self._database, rows[-1])
+        source = listed
+        if not listed.table and (own or (len(rows) == 1 and labelled.camera in (None, camera))):
+            start = start if listed.start is None else listed.start
+            source = dataclasses.replace(source, camera=listed.camera or camera, start=start)
+        if listed.kind in _PICTURES and "scenes" not in flags:
+            if kind == "video" and "frames" not in flags:
+                raise InputError(f"{name} was a frame of a video when it was erased; give --frames, or --noframes.")
+            source = dataclasses.replace(source, kind=kind) if kind in _PICTURES else source
+        if self._request.reset or source.kind not in ("scene", "video"):
+            return source
+        if (detector := settings.pop("detector", None)) in BUILT_IN:
+            settings["detector"] = detector
+        elif detector and "detector" not in flags:
+            inherited = self._as_new(source, None).settings.get("detector", "")
+            if removing.concealed(inherited) != detector:
+                raise InputError(f"{name} had a --detector whose path was erased too; give it again, or --reset.")
+        return dataclasses.replace(source, settings=settings)
 
     def _kind(self, listed: Source, old: Source | None) -> Any:
         if listed.kind not in _PICTURES or "scenes" in self._request.flags:
@@ -274,6 +320,11 @@ class _Planner:
         if self._request.restore:
             self._database.run_many("DELETE FROM erased_files WHERE rowid = ?", [(row,) for row in rows])
         return bool(rows and not self._request.restore) or forgetting.is_forgotten_whole(self._database, source)
+
+    def _count_kept_out(self, source: Source, digests: Iterable[bytes]) -> None:
+        parts = (dataclasses.replace(source, digest=digest) for digest in digests)
+        self._added.erased += 1
+        self._added.forgotten += any(forgetting.is_forgotten_whole(self._database, part) for part in parts)
 
     def _allowed(self, tracklet: Source, pictures: dict[Path, bytes]) -> dict[Path, bytes]:
         """Erased pictures stay out, however a table groups them."""

@@ -57,6 +57,7 @@ class Added:
     unchanged: int = 0
     copies: int = 0  # of files that the index holds, with the same camera and clock
     erased: int = 0  # earlier, and so left out
+    forgotten: int = 0  # those of `erased` that show a forgotten person
     appearances: int = 0
     coverage: Coverage = dataclasses.field(default_factory=Coverage)
 
@@ -69,7 +70,11 @@ class Added:
         """Without `gaps`, it leaves out the files that the index's own summary lists."""
         coverage = self.coverage if gaps else Coverage(no_clock=self.coverage.no_clock)
         counts = {name: getattr(self, name) for name in ("new", "replaced", "moved", "relabelled", "unchanged")}
-        counts |= {"copies": self.copies, "erased earlier and left out (--restore adds them)": self.erased}
+        counts |= {
+            "copies": self.copies,
+            "erased earlier and left out (--restore adds them)": self.erased - self.forgotten,
+        }
+        counts |= {"forgotten earlier and left out (--restore_people adds them)": self.forgotten}
         files = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count or name == "new")
         return f"Files: {files}. Appearances added: {self.appearances:,}. {coverage.text()}".strip()
 
@@ -80,6 +85,7 @@ class Plan:
 
     added: Added
     to_read: list[Source] = dataclasses.field(default_factory=list)
+    incomplete: list[Source] = dataclasses.field(default_factory=list)  # held, but for some unreadable pictures
     resumes: dict[Path, bytes] = dataclasses.field(default_factory=dict)
     replaced: set[bytes] = dataclasses.field(default_factory=set)
     copies: dict[bytes, list[Source]] = dataclasses.field(default_factory=dict)

@@ -1,14 +1,16 @@
 """Takes files out of an index: by name, by age, or because they have left the disk."""
 
 import contextlib
+import json
 import os
 import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+from dldp_tf.detection.loading import BUILT_IN
 from dldp_tf.errors import InputError
 from dldp_tf.index.database import Database, Held, as_path, at_or_below, name_of
 from dldp_tf.index.folders import input_folders
@@ -86,8 +88,10 @@ def prune(writer: Writer, camera: str | None = None) -> int:
         _refuse_absent_folders(database, [held for held in missing if not _is_double(database, held.source)])
         gone = [held.row for held in missing if not pass_to_copy(database, held)]
         writer.drop(gone, scrub=True)
-        for table in ("copies", "unread"):
-            names = [row for row in database.run(f"SELECT path FROM {table}") if _is_missing(as_path(row[0]))]
+        # A table that still lists a missing file still lacks it.
+        for table, column in (("copies", "path"), ("unread", "ifnull(listed_in, path)")):
+            rows = database.run(f"SELECT path, {column} FROM {table}")
+            names = [(name,) for name, origin in rows if _is_missing(as_path(origin))]
             database.run_many(f"DELETE FROM {table} WHERE path = ?", names)
     return len(gone)
 
@@ -117,13 +121,29 @@ def remember_too_old(database: Database, source: Source) -> None:
     _remember(database, [Held(0, source, None)], "moment")
 
 
+def reading_of(database: Database, erasure: int) -> tuple[str | None, float | None, Any, dict[str, Any]]:
+    """The camera, clock, kind and settings of a row of `erased_files`. The detector is `concealed`."""
+    query = "SELECT camera, start, reading FROM erased_files WHERE rowid = ?"
+    camera, start, reading = database.run(query, (erasure,)).fetchone()
+    kind, settings = json.loads(reading)
+    return camera, start, kind, settings
+
+
+def concealed(detector: str) -> str:
+    """A file of boxes is often named after its video, and that name is being erased."""
+    return detector if detector in BUILT_IN else hashed(os.fsencode(detector)).hex()
+
+
 def _remember(database: Database, erased: Iterable[Held], reach: Reach, request: bytes | None = None) -> None:
     for row, source, _ in erased:
-        facts = source.camera, source.start, source.duration, reach, request
+        settings = {name: value for name, value in source.settings.items() if name != "detector_digest"}
+        if "detector" in settings:
+            settings["detector"] = concealed(settings["detector"])
+        facts = source.camera, source.start, source.duration, reach, request, json.dumps([source.kind, settings])
         rows = [(source.digest, hashed(name_of(source)), source.tail or None, *facts)]
         # Having no place, these keep the pictures out without being counted.
         rows += [(digest, b"", None, *facts) for digest in set(picture_digests(database, row))]
-        database.run_many("INSERT INTO erased_files VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        database.run_many("INSERT INTO erased_files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
 
 def _named_by(database: Database, path: Path) -> Iterator[Held]:
@@ -167,8 +187,10 @@ def _was_erased(database: Database, spellings: set[Path], digests: set[bytes], c
 def _unlist(database: Database, path: Path, camera: str | None) -> int:
     """Files and inputs that were never read are no longer missed. Returns their number."""
     condition, names = at_or_below(path)
-    query = f"DELETE FROM unread WHERE {condition} AND (? ISNULL OR camera = ?4)"
-    count = database.run(query, (*names, camera)).rowcount
+    count = 0
+    for column in ("path", "listed_in"):
+        query = f"DELETE FROM unread WHERE {at_or_below(path, column)[0]} AND (? ISNULL OR camera = ?4)"
+        count += database.run(query, (*names, camera)).rowcount
     if camera is None:
         count += database.run(f"UPDATE inputs SET unfinished = 0 WHERE unfinished AND {condition}", names).rowcount
     return count

@@ -139,6 +139,12 @@ class Reader:
             self.skip(source.path, error)
             return None
 
+    def check_pictures(self, paths: Iterable[Path]) -> None:
+        """Skips those of a tracklet's or a video's pictures that cannot be read."""
+        for path in paths:
+            if path not in self.skipped:
+                self.attempt(lambda one: read_picture(one.path), Source(path, "crop"))
+
     def _settled(self, source: Source) -> Source:
         return dataclasses.replace(source, settings=self.settings_of(source))
 
@@ -239,6 +245,8 @@ class Reader:
         for number, stretch in enumerate(stretches):
             if stretch.checkpoint is None:  # Only now is the length of a raw stream known.
                 source = dataclasses.replace(source, duration=video.duration, cut_short=video.cut_short)
+                if video.damaged and not self.strict:  # A lost frame is no reason to stop.
+                    self.check_pictures(video.files)
                 if video.cut_short:
                     self.coverage.cut_short[source.path] = video.cut_short
                 elif boxes:

@@ -11,7 +11,8 @@ from PIL import Image
 from dldp_tf.data.rendered.scenes import render_video
 from dldp_tf.index import connection, writer
 from dldp_tf.index.filters import Filters
-from tests.galleries import appearances_in, interrupted_after, pictures_in, stored_bytes
+from dldp_tf.video.decoding import open_video
+from tests.galleries import appearances_in, interrupted_after, pictures_in, stored_bytes, traces_in
 
 
 def keys(index):
@@ -88,12 +89,7 @@ def test_later_files_inherit_their_folders_flags_even_after_a_move(run, site, sc
     assert len(site) == 6
 
 
-def test_a_folder_of_frames_stays_one_video(run, site, tmp_path, video):
-    from dldp_tf.video.decoding import open_video
-
-    (frames := tmp_path / "footage" / "frames").mkdir(parents=True)
-    for frame in open_video(video.path).frames():
-        Image.fromarray(frame.pixels).save(frames / f"{frame.number}.jpg")
+def test_a_folder_of_frames_stays_one_video(run, site, frames, video):
     assert "40 new" in run(input=frames).out
     run(input=frames, frames=True, frame_rate=10, detector=video.boxes_file)
     assert (len(site.sources()), len(site)) == (1, 3)
@@ -184,6 +180,75 @@ def test_a_table_gives_one_appearance_for_each_tracklet(run, site, own_crops, tm
     assert "2 erased" in run(input=table).out
     assert site.add(pictures[0].parent).erased == 4
     assert site.remove(table) == 10
+
+
+@pytest.mark.parametrize("fault", ["missing", "truncated"])
+def test_a_tracklets_unreadable_picture_is_listed_until_it_is_mended(run, site, own_crops, tmp_path, fault):
+    pictures, table = pictures_in(own_crops / "0001"), tmp_path / "tracks.csv"
+
+    def write(paths):
+        table.write_text("path,camera,tracklet\n" + "".join(f"{path},gate,1\n" for path in paths))
+
+    def spoil(path):
+        path.unlink() if fault == "missing" else path.write_bytes(path.read_bytes()[:700])
+
+    def outcome(**flags):
+        return run(input=table, **flags).status, site.coverage().skipped.paths, len(appearances_in(site)[0].crops)
+
+    write(pictures)
+    whole = pictures[1].read_bytes()
+    spoil(pictures[1])
+    assert outcome() == outcome() == outcome(prune=True) == (1, (pictures[1],), 3)
+    table = table.rename(tmp_path / "moved.csv")
+    moved = (own_crops / "0001").rename(own_crops / "moved")
+    write(pictures := [moved / path.name for path in pictures])
+    status, skipped, _ = outcome(prune=True)
+    assert (status, skipped) == (1, (pictures[1],))
+    pictures[1].write_bytes(whole)
+    assert outcome() == (0, (), 4)
+    spoil(pictures[1])
+    assert outcome()[0] == 1
+    write([pictures[0], *pictures[2:]])
+    assert outcome() == (0, (), 3)
+
+
+@pytest.fixture
+def frames(video, tmp_path):
+    (folder := tmp_path / "footage" / "frames").mkdir(parents=True)
+    for frame in open_video(video.path).frames():
+        Image.fromarray(frame.pixels).save(folder / f"{frame.number}.jpg")
+    return folder
+
+
+def test_a_damaged_frame_is_listed_until_it_is_mended(run, site, frames, video):
+    whole = (bad := frames / "7.jpg").read_bytes()
+    bad.write_bytes(whole[:900])
+    for flags in ({"frames": True, "detector": video.boxes_file, "camera": "gate"}, {}):
+        assert (run(input=frames, **flags).status, site.coverage().skipped.paths) == (1, (bad,))
+    frames = frames.rename(frames.with_name("moved"))
+    assert (run(input=frames).status, site.coverage().skipped.paths) == (1, (frames / "7.jpg",))
+    (frames / "7.jpg").write_bytes(whole)
+    outcome = run(input=frames)
+    assert (outcome.status, "1 replaced" in outcome.out, site.coverage().skipped.count) == (0, True, 0)
+
+
+@pytest.mark.parametrize("kind", ["video", "scenes", "frames"])
+def test_a_restored_file_is_read_as_it_was(run, site, kind, request, video):
+    footage = request.getfixturevalue(kind)
+    path, boxes = (footage, video.boxes_file) if kind == "frames" else (footage.path, footage.boxes_file)
+    flags = {"scenes": True} if kind == "scenes" else {"frame_rate": 5, "frames": True}
+    if kind == "video":
+        del flags["frames"]
+    run(input=path, detector=boxes, camera="gate", start="2026-05-17T08:30", **flags)
+    before = site.sources()
+    site.remove(path)
+    assert not traces_in(site.folder, [bytes(boxes)])
+    again = {"frames": True} if kind == "frames" else {}
+    assert not again or "give --frames" in run(input=path, restore=True).err
+    assert "--detector whose path" in run(input=path, restore=True, **again).err
+    assert (len(site), site.coverage().erased) == (0, len(before))
+    assert run(input=path, restore=True, detector=boxes, **again).status == 0
+    assert site.sources() == before
 
 
 def test_tracks_from_python(site, crops):

@@ -175,9 +175,24 @@ def test_a_forgotten_track_stays_out_however_its_video_is_read(run, site, video,
 
     site.remove(path)
     run(input=path, detector=video.boxes_file, camera="gate", restore=True)
-    assert (entries("gate"), site.coverage().forgotten) == (others, 1)
+    assert (entries("gate", 5), site.coverage().forgotten) == (others, 1)
     run(input=path, restore_people=True)
-    assert (entries("gate"), site.coverage().forgotten) == (everyone, 0)
+    assert (entries("gate", 5), site.coverage().forgotten) == (everyone, 0)
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_a_copy_lacks_no_restored_person_unremarked(run, site, video, tmp_path, together):
+    original, copy = (shutil.copy(video.path, tmp_path / name) for name in ("a.mp4", "b.mp4"))
+    for name in ("a.txt", "b.txt"):
+        shutil.copy(video.boxes_file, tmp_path / name)
+    run(input=original, detector=tmp_path / "a.txt", camera="gate")
+    site.erase([appearances_in(site)[0].key])
+    run(input=copy, detector=tmp_path / "b.txt", camera="other")
+    assert len(site) == 4
+    run(input=[original, copy] if together else original, restore_people=True)
+    assert (len(site), site.coverage().half_read.paths) == ((6, ()) if together else (5, (copy,)))
+    run(input=copy)
+    assert (len(site), site.coverage().text()) == (6, "")
 
 
 def test_forgotten_crops_and_boxes_stay_out(run, site, own_crops, scenes, tmp_path):
@@ -192,6 +207,7 @@ def test_forgotten_crops_and_boxes_stay_out(run, site, own_crops, scenes, tmp_pa
     assert site.erase([crop.key, box.key]) == 2
     assert not traces_in(site.folder, [os.fsencode(secret), *traces_of(crop), *traces_of(box)])
     assert site.add(shutil.copy(secret, tmp_path / "copy.jpg"), camera="hall", restore=True).erased == 1
+    assert "1 forgotten earlier and left out (--restore_people adds" in run(input=secret).out
     assert "6 replaced" in run(input=scenes.path, min_score=0.1).out
     left = [(seen.source.path, seen.box) for seen in appearances_in(site)]
     assert left == [(seen.source.path, seen.box) for seen in found if seen.key not in (crop.key, box.key)]
