@@ -36,7 +36,7 @@ TABLE_FILE, REPORT_FILE = "matches.csv", "report.html"
 CASE_TABLE = OutputKind("the table of a case", rb"(\xef\xbb\xbf)?rank,file,file_sha256,path,sha256,")
 _COLUMNS = (
     "rank", "file", "file_sha256", "path", "sha256", "camera", "first_clock", "last_clock", "first_time", "last_time",
-    "clip_first_time", "clip_last_time", "score", "same_person", "person", "others_blurred", "problem",
+    "clip_first_time", "clip_last_time", "judged_by", "score", "same_person", "person", "others_blurred", "problem",
 )  # fmt: skip
 _REPORT_SIDE = 560
 _STILL_SIDE = 3840
@@ -85,32 +85,44 @@ def check_case_folder(folder: Path, inputs: Iterable[Path] = ()) -> list[Path]:
 
 
 def write_case(
-    folder: Path, results: "Results", ranks: Sequence[int], reader: Reader, *, blur: bool = True
+    folder: Path,
+    results: "Results",
+    ranks: Sequence[int],
+    reader: Reader,
+    *,
+    blur: bool = True,
+    unranked: Sequence[Match] = (),
 ) -> list[str]:
     """Hands over the matches with these ranks, from 1, and returns why any has only its stored crop.
 
-    An earlier case in the folder is replaced once this one is whole.
+    No confirmation may have had a part in `results`, whose scores and verdicts are given as the model's. `unranked`
+    are further matches of the user's, which get neither. An earlier case is replaced once this one is whole.
     """
-    matches = [results.matches[rank - 1] for rank in ranks]
+    chosen: dict[int | str, Match] = {rank: results.matches[rank - 1] for rank in ranks}
+    chosen |= {f"u{n}": dataclasses.replace(match, same_person=None) for n, match in enumerate(unranked, 1)}
+    # Only the user can have chosen a match that the model did not accept.
+    matches = [dataclasses.replace(m, confirmed=m.confirmed or not m.same_person) for m in chosen.values()]
     earlier = check_case_folder(folder, [match.path for match in matches])
     private_folder(folder)
     hash_of = functools.cache(_sha256)
     rows, frames = [], {}
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as name:
         draft = Path(name)
-        for rank, match in progress(list(zip(ranks, matches, strict=True)), label="clips", unit="matches"):
+        for rank, match in progress(list(zip(chosen, matches, strict=True)), label="clips", unit="matches"):
+            standing = {"rank": rank} if isinstance(rank, int) else {"score": None}
+            judged = match.as_json() | standing | {"judged_by": "user" if match.confirmed else "model"}
             legs = _legs(results.gallery, match.appearance)
             for number, leg in enumerate(legs, 1):
-                place = f"{rank:03}" if len(legs) == 1 else f"{rank:03}_{number:02}"
+                place = (f"{rank:03}" if isinstance(rank, int) else rank) + f"_{number:02}" * (len(legs) > 1)
                 stem = draft / "-".join([place, *re.findall(r"\w+", leg.source.path.stem)])[:60]
                 facts, still = _hand_over(stem, leg, reader, blur, hash_of)
-                rows.append(match.as_json() | leg.as_json() | facts | {"rank": rank})
+                rows.append(judged | leg.as_json() | facts)
                 if still and number == 1:
                     frames[rank] = still
         table = reports.csv_text([_COLUMNS, *([row.get(column) for column in _COLUMNS] for row in rows)])
         (draft / TABLE_FILE).write_bytes(table.encode("utf-8-sig"))  # Excel needs the mark to read UTF-8.
         handed_over = dataclasses.replace(results, matches=matches)
-        write_search_report(draft / REPORT_FILE, handed_over, frames=frames, ranks=ranks)
+        write_search_report(draft / REPORT_FILE, handed_over, frames=frames, ranks=list(chosen))
         for path in earlier:
             path.unlink()
         for path in list(draft.iterdir()):

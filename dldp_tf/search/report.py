@@ -1,5 +1,6 @@
 """A search's HTML report: the matches in thumbnails and frames, a timeline and the route."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -11,15 +12,18 @@ from dldp_tf.search.frames import framed
 from dldp_tf.search.results import Results
 from dldp_tf.search.timeline import charts
 
+Rank = int | str  # a text names a match that the search did not rank, and whose score means nothing
+
 _FRAME_SIDE = 560
 _MOST_FRAMES = 50  # each costs a seek and some 50 kB
 
 
 def write_search_report(
-    path: Path, results: Results, frames: Mapping[int, bytes] | None = None, ranks: Sequence[int] | None = None
+    path: Path, results: Results, frames: Mapping[Rank, bytes] | None = None, ranks: Sequence[Rank] | None = None
 ) -> None:
     """For a hand-over, `ranks` says where each match stood in its search, and `frames` has their JPEGs by rank."""
-    ranked = dict(zip(range(1, len(results.matches) + 1) if ranks is None else ranks, results.matches, strict=True))
+    ranked: dict[Rank, Match] = dict(zip(ranks or range(1, len(results.matches) + 1), results.matches, strict=True))
+    accepted = [dataclasses.replace(m, same_person=True) if m.confirmed else m for m in results.matches]
     starts = [match.appearance.source.start for match in results.matches]
     shown = list(ranked.items())[: _MOST_FRAMES if frames is None else None]
     reports.write_report(
@@ -31,7 +35,7 @@ def write_search_report(
         ranked=ranked,
         zones=list(dict.fromkeys(wording.zone_text(start) for start in starts if start is not None)),
         charts=charts(results.matches),
-        route=[(list(ranked)[results.matches.index(match)], match) for match in verdicts.route(results.matches)],
+        route=[(list(ranked)[accepted.index(match)], match) for match in verdicts.route(accepted)],
         frames={rank: _frame(match, rank, frames) for rank, match in shown if match.appearance.box},
         thumbnail=reports.thumbnail,
         printable=printable,
@@ -39,7 +43,7 @@ def write_search_report(
     )
 
 
-def _frame(match: Match, rank: int, given: Mapping[int, bytes] | None) -> tuple[str, str]:
+def _frame(match: Match, rank: Rank, given: Mapping[Rank, bytes] | None) -> tuple[str, str]:
     """The frame as a data URI, or why there is none."""
     if given is not None:  # They may be blurred, so the source never stands in for one.
         return (reports.data_uri(given[rank]), "") if rank in given else ("", "Only the crop is left.")

@@ -20,7 +20,7 @@ from dldp_tf.errors import InputError
 from dldp_tf.index.own_model import OtherModelError
 from dldp_tf.index.segments import UnreadableIndexError
 from dldp_tf.ingest.reading import Reader
-from dldp_tf.ingest.records import printable
+from dldp_tf.ingest.records import Match, printable
 from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.search.cases import write_case
 from dldp_tf.search.framing import frame_query, with_lower_half
@@ -38,7 +38,7 @@ _MOST_MATCHES = 1000
 _LARGE_CROP = 2**21  # bytes; it waits for its batch at the size that the model would give it
 _CSV_COLUMNS = ("score", "same_person", "path", "camera", "clock", "frame", "time", "first_time", "last_time", "track")
 _CSV_BOX = ("x", "y", "width", "height")
-_CSV_LAST_COLUMNS = ("first_clock", "last_clock", "person")
+_CSV_LAST_COLUMNS = ("first_clock", "last_clock", "person", "confirmed")
 
 
 class QueryPicture(Body):
@@ -57,17 +57,20 @@ class QueryPicture(Body):
         return self
 
 
-class SearchRequest(Body):
+class Scoring(Body):
     query: list[QueryPicture] = Field([], description="Pictures of one person. Each weighs the same.")
+    rerank: bool = False
+    false_alarm_rate: float = Field(FALSE_ALARM_RATE, gt=0, lt=1, description="As in `dldp search`.")
+    site: bool = Field(True, description="Use what the index has learned of its site.")
+
+
+class SearchRequest(Scoring):
     confirmed: list[Key] = Field([], max_length=_MOST_MATCHES, description="Matches that count as such pictures.")
     rejected: list[Key] = Field([], max_length=_MOST_MATCHES, description="Matches that are someone else.")
     top_k: int = Field(10, ge=1, le=_MOST_MATCHES)
     camera: list[str] = Field([])
     since: str | None = Field(None, description="ISO 8601; without an offset, in the server's time zone.")
     until: str | None = None
-    rerank: bool = False
-    false_alarm_rate: float = Field(FALSE_ALARM_RATE, gt=0, lt=1, description="As in `dldp search`.")
-    site: bool = Field(True, description="Use what the index has learned of its site.")
     same_person_only: bool = False
 
     @model_validator(mode="after")
@@ -77,7 +80,7 @@ class SearchRequest(Body):
         return self
 
 
-class CaseRequest(SearchRequest):
+class CaseRequest(Scoring):
     confirmed: list[Key] = Field(min_length=1, max_length=_MOST_MATCHES, description="The matches to hand over.")
     blur: bool = Field(True, description="Blur other people.")
 
@@ -99,7 +102,7 @@ def search_routes(service: Service) -> APIRouter:
                 async with decoding:
                     groups = await asyncio.to_thread(_query_pictures, request, served, service.settings)
                 query = await _embedded(service, served, groups)
-                options = request.model_dump(exclude={"query", "same_person_only", "blur"})
+                options = request.model_dump(exclude={"query", "same_person_only"})
                 results = await asyncio.to_thread(index_of(served).results, query, **options)
                 kept = [m for m in results.matches if not request.same_person_only or m.same_person is not False]
                 return served, dataclasses.replace(results, matches=kept), groups
@@ -120,7 +123,7 @@ def search_routes(service: Service) -> APIRouter:
         """The same search as a table for spreadsheets."""
         columns = ["rank", *_CSV_COLUMNS, *_CSV_BOX, *_CSV_LAST_COLUMNS]
         rows = [
-            {**m.as_json(), "rank": rank, "path": printable(m.path)}
+            {**_match_json(m), "confirmed": m.confirmed, "rank": rank, "path": printable(m.path)}
             | dict(zip(_CSV_BOX, m.as_json().get("box", ()), strict=False))
             for rank, m in enumerate((await find(request))[1].matches, 1)
         ]
@@ -129,10 +132,17 @@ def search_routes(service: Service) -> APIRouter:
 
     @router.post("/case", response_class=Response)
     async def case(request: CaseRequest) -> Response:
-        """A ZIP file of the confirmed matches, holding what `dldp search --clips` writes."""
-        _, results, groups = await find(request)
+        """A ZIP file of the confirmed matches, holding what `dldp search --clips` writes.
+
+        Ranks, scores and verdicts are those of `query` alone, in the whole index.
+        """
+        _, results, groups = await find(SearchRequest(confirmed=request.confirmed, top_k=1))
+        confirmed, results = results.confirmed, dataclasses.replace(results, matches=[])
+        if request.query:
+            scoring = {name: getattr(request, name) for name in Scoring.model_fields}
+            _, results, groups = await find(SearchRequest(**scoring, top_k=_MOST_MATCHES))
         async with handing_over:
-            archive = await asyncio.to_thread(_zipped_case, results, groups, service.reader, request.blur)
+            archive = await asyncio.to_thread(_zipped_case, request, confirmed, results, groups, service.reader)
         headers = {"Content-Disposition": 'attachment; filename="case.zip"'}
         return StreamingResponse(_read_once(archive), headers=headers, media_type="application/zip")
 
@@ -198,8 +208,13 @@ async def _embedded(service: Service, served: Served, groups: list[list]) -> Emb
     return Embeddings.concatenate([group.pooled() for group in embedded]) if embedded else None
 
 
+def _match_json(match: Match) -> dict[str, Any]:
+    """A confirmed match is part of the query, so its score and verdict would only echo the user."""
+    return match.as_json() | ({"score": None, "same_person": None} if match.confirmed else {})
+
+
 def _as_json(results: Results) -> dict[str, Any]:
-    cards = {m.appearance.key: card(m.appearance, m.as_json()) for m in [*results.confirmed, *results.matches]}
+    cards = {m.appearance.key: card(m.appearance, _match_json(m)) for m in [*results.confirmed, *results.matches]}
     return results.as_json() | {
         "matches": [cards[match.appearance.key] for match in results.matches],
         "route": [cards[match.appearance.key] for match in results.route],
@@ -207,15 +222,18 @@ def _as_json(results: Results) -> dict[str, Any]:
     }
 
 
-def _zipped_case(results: Results, groups: list[list], reader: Reader, blur: bool) -> IO[bytes]:
+def _zipped_case(
+    request: CaseRequest, confirmed: list[Match], results: Results, groups: list[list], reader: Reader
+) -> IO[bytes]:
     """The file has no name, so nothing is left behind however the reply ends."""
-    # A confirmed match keeps its rank. Those that the search does not list come after its last.
-    matches = list({match.appearance.key: match for match in [*results.matches, *results.confirmed]}.values())
-    ranks = [rank for rank, match in enumerate(matches, 1) if match.confirmed]
+    scored = set(request.confirmed) - {item.match for item in request.query}  # never against itself
+    matches = [dataclasses.replace(match, confirmed=match.appearance.key in scored) for match in results.matches]
+    ranks = {match.appearance.key: rank for rank, match in enumerate(matches, 1) if match.confirmed}
+    unranked = [match for match in confirmed if match.appearance.key not in ranks]
     results = dataclasses.replace(results, query=[read_picture(group[0]) for group in groups], matches=matches)
     file = tempfile.TemporaryFile()  # noqa: SIM115
     with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(file, "w") as archive:
-        write_case(Path(folder), results, ranks, reader, blur=blur)
+        write_case(Path(folder), results, list(ranks.values()), reader, blur=request.blur, unranked=unranked)
         for path in sorted(Path(folder).iterdir()):
             archive.write(path, f"case/{path.name}")
     return file

@@ -131,7 +131,9 @@ def drop(page, file):
 
 
 def expect_matches(page, matches):
-    expect(page.locator(".match .score")).to_have_text([f"{match.score:.3f}" for match in matches])
+    expect(page.locator(".match .score")).to_have_text(
+        ["" if match.confirmed else f"{match.score:.3f}" for match in matches]
+    )
     expect(page.locator(".match .name")).to_have_text([match.path.name for match in matches])
     expect(page.locator("#results")).to_have_attribute("aria-busy", "false")
 

@@ -83,9 +83,14 @@ def main_path(page, site, query, video):
     page.keyboard.press("Escape")
     press(page, f"Confirm match {rank}")
     expect_matches(page, site.search(query, 20, confirmed=[matches[rank - 1].appearance.key]))
+    page.get_by_label("yard", exact=True).check()  # which hides the confirmed match
+    expect(page.locator(".match .camera")).to_have_text(["yard"] * 3)
     press(page, "Hand over…")
     with zipfile.ZipFile(downloaded(page, "Download the case")) as case:
         [row] = rows_of(case.read("case/matches.csv"))
+        assert (row["rank"], row["judged_by"]) == (str(rank), "user")
+        assert float(row["score"]) == pytest.approx(matches[rank - 1].score, abs=1e-3)
+        assert "7 appearances with no filter" in case.read("case/report.html").decode()
         assert sorted(case.namelist()) == [f"case/{name}" for name in (row["file"], "matches.csv", "report.html")]
         assert (row["sha256"], row["others_blurred"]) == (hashlib.sha256(video.path.read_bytes()).hexdigest(), "True")
         with av.open(case.open(f"case/{row['file']}")) as clip:
@@ -133,6 +138,10 @@ def test_choices_refine_the_search_and_the_route_follows_them(page, site, query)
     expect_matches(page, matches := site.search(query, 20, confirmed=[stranger.appearance.key]))
     expect(page.locator("#confirmed li")).to_have_count(1)
     expect(page.locator("#route li", has_text="✓ confirmed")).to_contain_text(stranger.appearance.source.camera)
+
+    expect(page.locator("#status")).to_contain_text("1 confirmed by you")
+    rows = rows_of(downloaded(page, "Download CSV").read_bytes())
+    assert [(row["score"], row["same_person"]) for row in rows if row["confirmed"] == "true"] == [("", "")]
 
     keys = [match.appearance.key for match in matches]
     press(page, f"Reject match {keys.index(stranger.appearance.key) + 1}")

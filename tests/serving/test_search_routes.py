@@ -11,7 +11,7 @@ from PIL import Image
 
 from dldp_tf import Index, InputError
 from dldp_tf.detection.loading import DetectorSettings
-from dldp_tf.serving import app
+from dldp_tf.serving import app, search_routes
 from tests.galleries import model_like, pictures_in, wait_for
 from tests.serving.test_protocol import MODEL, PREDICT, b64
 
@@ -132,13 +132,49 @@ def test_without_an_index_the_model_folder_is_followed(serve, model, crops, tmp_
     assert client.get(MODEL).json()["model_version_status"][0]["version"] == "2"
 
 
-def test_a_case_keeps_ranks_and_holds_a_confirmed_match_that_the_search_does_not_list(serve, index, crops):
-    client, query = serve(index=index.folder), b64(pictures_in(crops)[0])
-    matches = search(client, query, top_k=24)["matches"]
-    body = {"query": [query] * 20, "top_k": 4, "confirmed": [matches[23]["id"], matches[1]["id"]]}
-    with zipfile.ZipFile(io.BytesIO(client.post("/api/case", json=body).raise_for_status().content)) as case:
+def case_of(client, *query, confirmed):
+    reply = client.post("/api/case", json={"query": query, "confirmed": [match["id"] for match in confirmed]})
+    with zipfile.ZipFile(io.BytesIO(reply.raise_for_status().content)) as case:
         rows = csv.DictReader(case.read("case/matches.csv").decode("utf-8-sig").splitlines())
-        assert [(row["rank"], row["path"]) for row in rows] == [("2", matches[1]["path"]), ("5", matches[23]["path"])]
+        columns = "path", "judged_by", "rank", "score", "same_person"
+        return [[row[name] for name in columns] for row in rows], case.read("case/report.html").decode()
+
+
+def test_a_case_gives_what_the_model_said_before_the_user_confirmed(serve, index, crops):
+    client, query = serve(index=index.folder), b64(pictures_in(crops)[0])
+    first, *_, last = search(client, query, top_k=24)["matches"]
+    rows, report = case_of(client, query, confirmed=[last, first])
+    assert rows == [
+        [first["path"], "user", "1", str(first["score"]), "True"],
+        [last["path"], "user", "24", str(last["score"]), "False"],
+    ]
+    assert "(also by the model)" in report
+    assert "(not by the model)" in report
+    assert report.count("<td>user</td>") == 2  # both are on the route
+    filtered = client.post("/api/case", json={"query": [query], "confirmed": [last["id"]], "camera": ["=gate"]})
+    assert filtered.status_code == 400
+
+
+def test_a_case_makes_up_no_rank_or_score(serve, index, crops, monkeypatch):
+    client, query = serve(index=index.folder), b64(pictures_in(crops)[0])
+    last = search(client, query, top_k=24)["matches"][-1]
+    monkeypatch.setattr(search_routes, "_MOST_MATCHES", 5)
+    for pictures in ([query], [], [{"match": last["id"]}]):
+        rows, report = case_of(client, *pictures, confirmed=[last])
+        assert rows == [[last["path"], "user", "", "", ""]]
+        assert "no score" in report
+        assert "by the model" not in report
+
+
+def test_a_confirmed_match_is_not_scored_against_itself(serve, index, crops):
+    client, query = serve(index=index.folder), b64(pictures_in(crops)[0])
+    body = {"confirmed": [search(client, query, top_k=24)["matches"][-1]["id"]], "top_k": 24}
+    found = search(client, query, **body)
+    listed = [(m["score"], m["same_person"]) for m in found["matches"] + found["route"] if m.get("confirmed")]
+    assert listed == [(None, None)] * 2
+    table = client.post("/api/search.csv", json={"query": [query], **body}).content.decode("utf-8-sig")
+    rows = csv.DictReader(table.splitlines())
+    assert [(row["score"], row["same_person"]) for row in rows if row["confirmed"] == "True"] == [("", "")]
 
 
 def test_a_search_says_what_it_did_not_cover(serve, index, scenes):

@@ -34,8 +34,7 @@ $("#hand-over").onclick = () => {
 dialog.onclose = nextSignal;
 
 $("#download-case").onclick = async ({ target }) => {
-  const ids = (choice) => state.query[choice].map(({ id }) => id);
-  const body = { ...state.found?.request, confirmed: ids("confirmed"), rejected: ids("rejected"), blur: $("#blur").checked };
+  const body = { query: state.found?.request.query, confirmed: state.query.confirmed.map(({ id }) => id), blur: $("#blur").checked };
   target.disabled = true;
   status.textContent = "Making the clips…";
   try {

@@ -27,7 +27,7 @@ function card(match) {
     line(
       "verdict",
       element("span", { className: "rank" }, `#${match.rank}`),
-      element("strong", { className: "score" }, match.score.toFixed(3)),
+      element("strong", { className: "score" }, match.score?.toFixed(3) ?? ""),
       element("span", { className: "mark" }, mark),
     ),
     ...placeAndTime(match),
@@ -74,9 +74,11 @@ watch(["found", "order", "query"], ({ found, query }) => {
 
 watch(["found", "query", "loading", "index"], ({ found, loading }) => {
   const matches = shownMatches();
-  const same = matches.filter((match) => match.same_person).length;
-  const judged = matches.some((match) => match.same_person !== null) ? `, ${same} judged the same person` : "";
-  $("#status").textContent = loading ? "Searching…" : found ? `${matches.length} shown${judged}` : "";
+  const others = matches.filter((match) => !match.confirmed);
+  const same = others.filter((match) => match.same_person).length;
+  const confirmed = others.length < matches.length ? `, ${matches.length - others.length} confirmed by you` : "";
+  const judged = others.some((match) => match.same_person !== null) ? `, ${same}${confirmed && " more"} judged the same person` : "";
+  $("#status").textContent = loading ? "Searching…" : found ? `${matches.length} shown${confirmed}${judged}` : "";
   $("#empty").textContent = matches.length || loading ? "" : emptyText(state);
   $("#results").ariaBusy = String(loading);
 });
