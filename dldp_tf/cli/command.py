@@ -77,7 +77,7 @@ def _call(main: Main, arguments: Sequence[str]) -> int:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("dldp_tf").setLevel(logging.INFO)
     if {"--help", "-h"} & set(arguments):
-        print(inspect.getdoc(binary), _flag_help(flag_classes, values), sep="\n\n")
+        print(inspect.getdoc(binary), _flag_help(flag_classes), sep="\n\n")
         return 0
     arguments = values.read_flags_from_files([*map(_find_flagfile, arguments)])
     _refuse_missing_values(arguments, values)
@@ -169,7 +169,7 @@ def _convert(name: str, value: Any, kind: Any) -> Any:
         raise InputError(f'--{name} has "{value}"; expected a value of type {kind.__name__}.') from None
 
 
-def _flag_help(classes: Sequence[Any], values: flags.FlagValues) -> str:
+def _flag_help(classes: Sequence[Any]) -> str:
     """Required flags first, then a class's own flags before those that it inherits."""
     fields = [
         field
@@ -186,7 +186,7 @@ def _flag_help(classes: Sequence[Any], values: flags.FlagValues) -> str:
     for field in fields:
         default = field.default
         shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
-        notes = [values[field.name].help]
+        notes = [field.metadata["help"]]
         if field.metadata["choices"]:
             notes.append(f"One of {', '.join(field.metadata['choices'])}.")
         if default is dataclasses.MISSING:
