@@ -18,7 +18,7 @@ from dldp_tf.data.boxes import cut_out, iou
 from dldp_tf.data.pictures import list_pictures, read_picture
 from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.ingest.reading import Reader
-from dldp_tf.ingest.records import Source
+from dldp_tf.ingest.records import InputFile
 from dldp_tf.search.clips import write_clip
 from dldp_tf.settings import Settings, setting
 from dldp_tf.video.decoding import open_video
@@ -49,7 +49,7 @@ def main(options: Options, detection: DetectorSettings) -> None:
         with tempfile.TemporaryDirectory() as name:
             for picture in pictures[start : start + FRAMES]:
                 shutil.copy(picture, name)
-            tracks = [seen for batch in reader.batches([Source(Path(name), "video")]) for seen in batch.appearances]
+            tracks = [seen for batch in reader.batches([InputFile(Path(name), "video")]) for seen in batch.appearances]
             seen = max(tracks, key=lambda track: track.last_time - track.first_time)
             rows = truth[truth[:, 0] == start + seen.frame]
             subject = rows[iou(rows[:, 2:6], np.array([seen.box])).argmax(), 1]

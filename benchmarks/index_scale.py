@@ -23,7 +23,7 @@ from dldp_tf.data.sources import load_dataset
 from dldp_tf.index import learning
 from dldp_tf.index.connection import connect
 from dldp_tf.index.writer import writing
-from dldp_tf.ingest.records import Appearance, Findings, Source
+from dldp_tf.ingest.records import Appearance, Findings, InputFile
 from dldp_tf.runtime.embeddings import similarity, unit_length
 from dldp_tf.settings import setting
 from dldp_tf.site.learning import learn
@@ -99,10 +99,10 @@ def build(options: Options, model: Model) -> None:
     np.save(options.workdir / "exact.npy", best)
 
 
-def source_of(row: int) -> Source:
+def source_of(row: int) -> InputFile:
     camera = f"camera-{row % CAMERAS}"
     path = Path(f"/srv/footage/crops/{camera}/2026-05-17/{row:09}.jpg")
-    return Source(path, "crop", camera, 1.78e9 + row, "9c4 18b0c6d1f2e3a4b5 18b0c6d1f2e3a4b5", row.to_bytes(16))
+    return InputFile(path, "crop", camera, 1.78e9 + row, "9c4 18b0c6d1f2e3a4b5 18b0c6d1f2e3a4b5", row.to_bytes(16))
 
 
 def learn_site(workdir: Path) -> None:

@@ -18,7 +18,7 @@ from dldp_tf import Index
 from dldp_tf.cli.command import run
 from dldp_tf.index.people import update_people
 from dldp_tf.index.writer import Writer, writing
-from dldp_tf.ingest.records import Appearance, Findings, Source
+from dldp_tf.ingest.records import Appearance, Findings, InputFile
 from dldp_tf.runtime.embeddings import Embeddings, unit_length
 from dldp_tf.runtime.model import load
 from dldp_tf.settings import Settings, setting
@@ -35,7 +35,7 @@ class Options(Settings):
 
 def store(writer: Writer, first: int, embeddings: Embeddings, cameras: np.ndarray) -> None:
     """Rows with no pictures, named by their numbers from `first`."""
-    sources = [Source(Path(f"/{first + n}"), "crop", f"c{camera}") for n, camera in enumerate(cameras)]
+    sources = [InputFile(Path(f"/{first + n}"), "crop", f"c{camera}") for n, camera in enumerate(cameras)]
     writer.store(Findings(sources, [Appearance(source) for source in sources], embeddings))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from dldp_tf import Embeddings, Index
 from dldp_tf.index.writer import writing
-from dldp_tf.ingest.records import Appearance, Findings, Source
+from dldp_tf.ingest.records import Appearance, Findings, InputFile
 from dldp_tf.runtime.embeddings import unit_length
 
 
@@ -43,7 +43,7 @@ def mean_precision(scores, right):
 
 def crop_rows(cameras, first=0):
     return [
-        Appearance(Source(Path(f"/footage/{row}.jpg"), "crop", f"c{camera}", 1e9 + row, digest=row.to_bytes(16)))
+        Appearance(InputFile(Path(f"/footage/{row}.jpg"), "crop", f"c{camera}", 1e9 + row, digest=row.to_bytes(16)))
         for row, camera in enumerate(cameras, first)
     ]
 

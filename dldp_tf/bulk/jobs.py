@@ -20,7 +20,7 @@ from dldp_tf.index.plans import Added, Request
 from dldp_tf.index.writer import SHARDS_FOLDER
 from dldp_tf.ingest.inputs import stamp
 from dldp_tf.ingest.reading import Reader
-from dldp_tf.ingest.records import KINDS, Findings, Source
+from dldp_tf.ingest.records import KINDS, Findings, InputFile
 from dldp_tf.runtime.card import LITERT_FILE
 from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.runtime.model import Model
@@ -35,7 +35,7 @@ def bulk_embed(reader: Reader, images: Path, output: Path, settings: ClusterSett
     home = _shards_folder(output.absolute().with_name(f"{output.name}.{SHARDS_FOLDER}"), settings)
     parts = [
         dataclasses.replace(found.embeddings, paths=np.array([names[source.path] for source in found.sources]))
-        for found in _read_on_cluster([Source(path, "crop") for path in names], reader, home, settings)
+        for found in _read_on_cluster([InputFile(path, "crop") for path in names], reader, home, settings)
     ]
     if not parts:
         raise InputError(f"nothing in {images} could be read.")
@@ -63,7 +63,7 @@ def _shards_folder(usual: Path, settings: ClusterSettings) -> Path:
 
 
 def _read_on_cluster(
-    sources: Sequence[Source], reader: Reader, home: Path, settings: ClusterSettings
+    sources: Sequence[InputFile], reader: Reader, home: Path, settings: ClusterSettings
 ) -> Iterator[Findings]:
     """What `reader.batches` gives, and in the same order, but with each video whole."""
     reader.check(sources)
@@ -104,7 +104,7 @@ def _worker_model(folder: Path) -> Model:
     return Model(folder)
 
 
-def _read_shard(model_folder: Path, for_index: bool, folder: Path, sources: Sequence[Source]) -> dict[str, Any]:
+def _read_shard(model_folder: Path, for_index: bool, folder: Path, sources: Sequence[InputFile]) -> dict[str, Any]:
     reader = Reader(_worker_model(model_folder), for_index=for_index)
     note = save_findings(folder, list(reader.batches(sources, checked=True)), reader.model.embed([]))
     return note | {"skipped": {str(path): cause for path, cause in reader.skipped.items()}}

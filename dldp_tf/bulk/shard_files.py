@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dldp_tf.ingest.records import Appearance, Findings, Source
+from dldp_tf.ingest.records import Appearance, Findings, InputFile
 from dldp_tf.runtime.embeddings import Embeddings
 
 _EMBEDDINGS_FILE = "part.npz"
@@ -29,7 +29,7 @@ def save_findings(folder: Path, batches: Sequence[Findings], empty: Embeddings) 
 
 
 def load_findings(folder: Path, saved: dict[str, Any]) -> Findings:
-    sources = [Source(**_restored_fields(fields)) for fields in saved["sources"]]
+    sources = [InputFile(**_restored_fields(fields)) for fields in saved["sources"]]
     appearances = [
         Appearance(**_restored_fields(fields) | {"source": sources[fields["source"]]})
         for fields in saved["appearances"]
@@ -40,7 +40,7 @@ def load_findings(folder: Path, saved: dict[str, Any]) -> Findings:
     return Findings(sources, appearances, embeddings, handover=_restored(saved["handover"]))
 
 
-def _fields(record: Source | Appearance, **instead: int) -> dict[str, Any]:
+def _fields(record: InputFile | Appearance, **instead: int) -> dict[str, Any]:
     values = {field.name: getattr(record, field.name) for field in dataclasses.fields(record)} | instead
     return {name: _plain(value) for name, value in values.items()}
 

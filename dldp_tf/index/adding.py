@@ -18,7 +18,7 @@ from dldp_tf.index.writer import writing
 from dldp_tf.ingest.flags import refuse_idle_flags
 from dldp_tf.ingest.inputs import real_path
 from dldp_tf.ingest.reading import Reader
-from dldp_tf.ingest.records import Appearance, Coverage, Findings, Source
+from dldp_tf.ingest.records import Appearance, Coverage, Findings, InputFile
 from dldp_tf.runtime.model import Model
 
 Read = Callable[[Reader, Plan], Iterable[Findings]]
@@ -68,12 +68,12 @@ def _check(plan: Plan, reader: Reader, request: Request) -> None:
         raise InputError(f"{error} An earlier --detector named it; give that flag again, or --reset.") from error
 
 
-def _has_its_detector(source: Source) -> bool:
+def _has_its_detector(source: InputFile) -> bool:
     detector = source.settings.get("detector", BUILT_IN[0])
     return detector in BUILT_IN or "{" in detector or Path(detector).exists()
 
 
-def _with_a_detector(source: Source) -> Source:
+def _with_a_detector(source: InputFile) -> InputFile:
     """A file of boxes may go once its video has been read."""
     return source if _has_its_detector(source) else dataclasses.replace(source, settings={})
 

@@ -17,7 +17,7 @@ import numpy as np
 from dldp_tf.errors import InputError
 from dldp_tf.index.filters import Filters
 from dldp_tf.index.segments import Segment
-from dldp_tf.ingest.records import KINDS, Appearance, Source
+from dldp_tf.ingest.records import KINDS, Appearance, InputFile
 
 PLACE = "box, frame, time, first_time, last_time, track"  # of an appearance, and of each of its legs
 JOINED = "appearances JOIN sources ON sources.id = source"
@@ -42,7 +42,7 @@ class Held(NamedTuple):
     """A source in the index."""
 
     row: int
-    source: Source
+    source: InputFile
     resume: bytes | None  # where to go on, if it is half read; empty to start over
 
 
@@ -147,7 +147,7 @@ class Database:
         """In the order asked for. Unknown ids are left out. Without `crops`, trails are left out too."""
         query = f"SELECT source, {_SOURCE}, {PLACE} FROM {JOINED} WHERE appearances.id = ?"
         found, uid = [], self.state().uid
-        sources: dict[int, Source] = {}
+        sources: dict[int, InputFile] = {}
         for id in map(int, ids):
             for row, *source, box, frame, moment, first, last, track in self.run(query, (id,)).fetchall():
                 if row not in sources:
@@ -189,14 +189,14 @@ class Database:
     def held_as(self, name: bytes) -> Held | None:
         return next(iter([*self.held("path = ?", (name,))]), None)
 
-    def row_of(self, source: Source) -> int:
+    def row_of(self, source: InputFile) -> int:
         """0 if the index holds nothing under its name."""
         return self.value("SELECT id FROM sources WHERE path = ?", (name_of(source),)) or 0
 
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[InputFile]:
         return [held.source for held in self.held("1 ORDER BY id")]
 
-    def put_source(self, source: Source, resume: bytes | None, *, row: int | None = None) -> int:
+    def put_source(self, source: InputFile, resume: bytes | None, *, row: int | None = None) -> int:
         """Adds a source, or updates the one of its name or in `row`. Returns its row."""
         table, tracklet = source.table and os.fsencode(source.table), source.tracklet
         values = (
@@ -246,7 +246,7 @@ class Database:
         return np.sort(np.fromstring(text or "", np.int64, sep=","))
 
 
-def name_of(source: Source) -> bytes:
+def name_of(source: InputFile) -> bytes:
     """What a source is stored under: its path or, for a table's tracklet, a name below the table's."""
     if source.tracklet:
         return os.fsencode(f"{source.table}{os.sep}{json.dumps([source.camera, source.tracklet])}")
@@ -278,11 +278,11 @@ def trail_bytes(trail: np.ndarray | None) -> bytes | None:
     return None if trail is None else trail.astype("<f4").tobytes()
 
 
-def _source(name: bytes, kind: Any, camera: str, start: float, stamp: str, digest: bytes, *rest: Any) -> Source:
+def _source(name: bytes, kind: Any, camera: str, start: float, stamp: str, digest: bytes, *rest: Any) -> InputFile:
     duration, frame_rate, settings, cut_short, tail, table, tracklet, picture = rest
     # Of how a file was read, format 1 kept only a video's frame rate.
     known = json.loads(settings) if settings else {"frame_rate": frame_rate} if kind == "video" else {}
-    return Source(
+    return InputFile(
         *(as_path(picture or name), kind, camera, start, stamp, digest, duration),
         settings=known,
         cut_short=cut_short,

@@ -8,7 +8,7 @@ from typing import Any
 
 from dldp_tf.index.database import Database, as_path, at_or_below
 from dldp_tf.index.identity import is_in_place
-from dldp_tf.ingest.records import Coverage, Source
+from dldp_tf.ingest.records import Coverage, InputFile
 from dldp_tf.ingest.tracklets import TABLE_EXTENSIONS
 
 _LABELS_AND_KINDS = ("camera", "start", "scenes", "frames")
@@ -53,7 +53,7 @@ def end_input(database: Database, place: Path) -> None:
     database.run(f"DELETE FROM inputs WHERE NOT folder AND {condition}", names)
 
 
-def note_unread(database: Database, covered: Sequence[Path], coverage: Coverage, sources: Iterable[Source]) -> None:
+def note_unread(database: Database, covered: Sequence[Path], coverage: Coverage, sources: Iterable[InputFile]) -> None:
     """Replaces the list of unread files at or below the `covered` paths, and of those that a covered table lists."""
     causes: dict[Path, str | None] = {**dict.fromkeys(coverage.passed_over), **coverage.skipped}
     owners = {path: source for source in sources for path in (source.path, *source.pictures)} if causes else {}
@@ -92,8 +92,8 @@ def _follow_move(database: Database, place: Path) -> None:
             return
 
 
-def _under(new: Path, old: Path, source: Source) -> Source:
-    return Source(new / source.path.relative_to(old), source.kind, stamp=source.stamp, digest=source.digest)
+def _under(new: Path, old: Path, source: InputFile) -> InputFile:
+    return InputFile(new / source.path.relative_to(old), source.kind, stamp=source.stamp, digest=source.digest)
 
 
 def _agreed_flags(database: Database, folder: Path) -> Flags:

@@ -22,7 +22,7 @@ from dldp_tf.index.plans import Plan, Request
 from dldp_tf.index.recordings import RecordingFolder
 from dldp_tf.index.writer import Writer, writing
 from dldp_tf.ingest.flags import refuse_idle_flags
-from dldp_tf.ingest.records import Appearance, Coverage, Findings, Source, is_index
+from dldp_tf.ingest.records import Appearance, Coverage, Findings, InputFile, is_index
 from dldp_tf.runtime.model import Model
 
 POLL_SECONDS = 1.0
@@ -73,7 +73,7 @@ class Follower:
                 if not any(remembered.get(folder, {}).get("camera") for folder in (place, *place.parents)):
                     folders.begin_input(writer.database, place, {"camera": place.name})
 
-    def _add(self, recording: RecordingFolder, sources: list[Source], stop: threading.Event) -> Iterator[Appearance]:
+    def _add(self, recording: RecordingFolder, sources: list[InputFile], stop: threading.Event) -> Iterator[Appearance]:
         reader, labels, place = self._reader, self._request.labels, recording.path
         reader.coverage = Coverage(passed_over=list(recording.passed_over))
         reader.sources([], self._request.kinds)  # Files of boxes may have changed too.
@@ -109,7 +109,7 @@ class Follower:
             if stop.is_set():
                 return
 
-    def _read_video(self, plan: Plan, recording: RecordingFolder, source: Source) -> Iterator[Appearance]:
+    def _read_video(self, plan: Plan, recording: RecordingFolder, source: InputFile) -> Iterator[Appearance]:
         place = recording.path
         with connect(self._folder) as database, database.transaction(write=False):
             previous, handover, pause = _previous_segment(database, place, source)
@@ -161,7 +161,7 @@ def _check(places: Sequence[Path], request: Request) -> None:
     labels.start_of(places[0])  # refuses a pattern that means nothing
 
 
-def _coming(folder: Path, places: Sequence[Path], request: Request) -> list[Source]:
+def _coming(folder: Path, places: Sequence[Path], request: Request) -> list[InputFile]:
     """What each place may record, with the detector that it was given earlier unless another is given now."""
     remembered = {}
     if is_index(folder) and not (request.reset or "detector" in request.flags):
@@ -170,7 +170,7 @@ def _coming(folder: Path, places: Sequence[Path], request: Request) -> list[Sour
     coming = []
     for place in places:
         flags = dict(ChainMap(*(remembered.get(outer, {}) for outer in (place, *place.parents))))
-        coming += [Source(place / "segment", kind, settings=flags) for kind in ("video", "scene")]
+        coming += [InputFile(place / "segment", kind, settings=flags) for kind in ("video", "scene")]
     return coming
 
 
@@ -183,7 +183,7 @@ def _unless_erased(database: Database, batch: Findings) -> Findings:
     return dataclasses.replace(batch, sources=kept, appearances=found, embeddings=batch.embeddings[rows])
 
 
-def _previous_segment(database: Database, place: Path, source: Source) -> tuple[Held | None, bytes | None, float]:
+def _previous_segment(database: Database, place: Path, source: InputFile) -> tuple[Held | None, bytes | None, float]:
     """The segment that ends where this one starts, who was in view then, and the seconds between the two."""
     below, names = at_or_below(place)
     order, own = ("path", name_of(source)) if source.start is None else ("start", source.start)
@@ -198,7 +198,7 @@ def _previous_segment(database: Database, place: Path, source: Source) -> tuple[
     return None, None, 0.0
 
 
-def _latest_entry(database: Database, source: Source) -> float:
+def _latest_entry(database: Database, source: InputFile) -> float:
     """If a segment was read while it still grew, the time up to which its people have been told of."""
     held = database.held_as(name_of(source))
     if not (held and held.source.digest != source.digest and has_grown_from(source, held.source.tail)):

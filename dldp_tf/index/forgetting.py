@@ -16,7 +16,7 @@ from dldp_tf.index.database import Database, Held, as_trail, name_of, trail_byte
 from dldp_tf.index.identity import frames_in, hashed, picture_digests, rows_about
 from dldp_tf.ingest import inputs
 from dldp_tf.ingest.reading import open_source
-from dldp_tf.ingest.records import Appearance, Findings, Source
+from dldp_tf.ingest.records import Appearance, Findings, InputFile
 
 _SAME_BOX = 0.5  # intersection over union
 _SAME_SHARE = 0.3  # of the shorter track; people who only cross overlap for less
@@ -63,7 +63,7 @@ def forget(database: Database, ids: Iterable[int]) -> int:
     return len(erased)
 
 
-def is_forgotten_whole(database: Database, source: Source) -> bool:
+def is_forgotten_whole(database: Database, source: InputFile) -> bool:
     """A picture that showed just that person, or that shows them and is now to be taken as one crop."""
     query = "SELECT 1 FROM forgotten WHERE digest = ? AND (trail ISNULL OR ?)"
     return bool(database.value(query, (source.digest, source.kind in ("crop", "tracklet"))))
@@ -82,7 +82,7 @@ def without_forgotten(database: Database, batch: Findings) -> Findings:
     return batch
 
 
-def follow_growth(database: Database, source: Source) -> None:
+def follow_growth(database: Database, source: InputFile) -> None:
     """A recording that has grown has a new digest, by which its copies must be known too."""
     query = """
         INSERT INTO forgotten SELECT ?, place, NULL, camera, start, duration, appearance, settings, trail
@@ -91,11 +91,11 @@ def follow_growth(database: Database, source: Source) -> None:
     database.run_many(query, [(source.digest, row) for row in rows_about(database, "forgotten", source)])
 
 
-def allow_back(database: Database, source: Source) -> bool:
+def allow_back(database: Database, source: InputFile) -> bool:
     """Whether anyone had been forgotten in this content. Each file that holds it now counts as half read."""
     rows = rows_about(database, "forgotten", source)
     if source.kind == "video" and source.path.is_dir():
-        frames = (Source(frame, "scene", digest=inputs.digest(frame)) for frame in frames_in(source.path))
+        frames = (InputFile(frame, "scene", digest=inputs.digest(frame)) for frame in frames_in(source.path))
         rows += [row for frame in frames for row in rows_about(database, "forgotten", frame)]
     digests = {database.value("SELECT digest FROM forgotten WHERE rowid = ?", (row,)) for row in rows}
     query = """
@@ -106,7 +106,7 @@ def allow_back(database: Database, source: Source) -> bool:
     return bool(rows)
 
 
-def _remember(database: Database, id: int, source: Source, trail: np.ndarray | None) -> None:
+def _remember(database: Database, id: int, source: InputFile, trail: np.ndarray | None) -> None:
     view = json.dumps(_view(source.settings))
     place = hashed(name_of(source)), source.tail or None, source.camera, source.start, source.duration
     values = source.digest, *place, id, view, trail_bytes(trail)
@@ -136,7 +136,7 @@ def _forgotten_in(database: Database, held: Held) -> Iterator[int]:
             yield id
 
 
-def _trails_in(database: Database, source: Source) -> Iterator[np.ndarray | None]:
+def _trails_in(database: Database, source: InputFile) -> Iterator[np.ndarray | None]:
     """Of the people forgotten in this content, as it is read now. None stands for the whole picture."""
     for row in rows_about(database, "forgotten", source):
         view, stored = database.run("SELECT settings, trail FROM forgotten WHERE rowid = ?", (row,)).fetchone()
@@ -158,7 +158,7 @@ def _view(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {"frame_rate": settings.get("frame_rate"), "rotate": settings.get("rotate", 0)}
 
 
-def _converted(trail: np.ndarray, source: Source, then: Mapping[str, Any]) -> np.ndarray:
+def _converted(trail: np.ndarray, source: InputFile, then: Mapping[str, Any]) -> np.ndarray:
     before, now = open_source(dataclasses.replace(source, settings=then)), open_source(source)
     time, x, y, width, height = trail.T
     size = before.width, before.height

@@ -10,7 +10,7 @@ from dldp_tf.errors import InputError
 from dldp_tf.index.database import Database, Held, as_path, name_of
 from dldp_tf.ingest import inputs
 from dldp_tf.ingest.reading import open_source
-from dldp_tf.ingest.records import Source
+from dldp_tf.ingest.records import InputFile
 
 _TAIL_BYTES = 2**16
 
@@ -19,7 +19,7 @@ def hashed(name: bytes) -> bytes:
     return hashlib.sha256(name).digest()[:16]
 
 
-def fingerprinted(database: Database, source: Source) -> tuple[Source, Held | None]:
+def fingerprinted(database: Database, source: InputFile) -> tuple[InputFile, Held | None]:
     """With its digest, and what the index holds under its name. A file is hashed only if its stamp is new.
 
     Call it before the content is read, so that a file that changes meanwhile is read again next time.
@@ -41,7 +41,7 @@ def fingerprinted(database: Database, source: Source) -> tuple[Source, Held | No
 
 def frames_in(folder: Path) -> Sequence[Path]:
     """In the order in which they play."""
-    return open_source(Source(folder, "video", settings={"frame_rate": 1})).files
+    return open_source(InputFile(folder, "video", settings={"frame_rate": 1})).files
 
 
 def tail_of(video: Path, length: int | None = None) -> bytes:
@@ -56,13 +56,13 @@ def tail_of(video: Path, length: int | None = None) -> bytes:
         return length.to_bytes(8) + hashed(file.read(min(length, _TAIL_BYTES)))
 
 
-def has_grown_from(source: Source, tail: bytes | None) -> bool:
+def has_grown_from(source: InputFile, tail: bytes | None) -> bool:
     if not (tail and source.kind == "video" and source.path.exists()):
         return False
     return tail_of(source.path, int.from_bytes(tail[:8])) == tail
 
 
-def rows_about(database: Database, table: str, source: Source) -> list[int]:
+def rows_about(database: Database, table: str, source: InputFile) -> list[int]:
     """In a table of what was erased, the rows of this content, or of what this file was before it grew."""
     same = database.run(f"SELECT rowid FROM {table} WHERE digest = ?", (source.digest,)).fetchall()
     if source.kind == "video":
@@ -79,7 +79,7 @@ def picture_digests(database: Database, source_row: int) -> list[bytes]:
     ]
 
 
-def is_in_place(source: Source) -> bool:
+def is_in_place(source: InputFile) -> bool:
     """Whether a stored source's path still holds its content."""
     if source.kind == "tracklet":
         return source.path.exists()

@@ -22,7 +22,7 @@ from dldp_tf.index.writer import Writer
 from dldp_tf.ingest import inputs
 from dldp_tf.ingest.inputs import Labels
 from dldp_tf.ingest.reading import Reader, open_source
-from dldp_tf.ingest.records import Source, printable
+from dldp_tf.ingest.records import InputFile, printable
 from dldp_tf.progress import progress
 
 _PICTURES = ("crop", "scene")
@@ -32,7 +32,7 @@ _MOST_TWINS = 32  # a still camera can take the same picture any number of times
 _log = logging.getLogger(__name__)
 
 
-def planned(writer: Writer, sources: Sequence[Source], reader: Reader, request: Request) -> Plan:
+def planned(writer: Writer, sources: Sequence[InputFile], reader: Reader, request: Request) -> Plan:
     """Finds what must be read, and brings the names, cameras and clocks of all else up to date, within a commit."""
     return _Planner(writer, reader, request).plan(sources)
 
@@ -52,10 +52,10 @@ class _Planner:
         self._tables: set[Path | None] = set()
         self._outdated: dict[int, Held] = {}  # whose path now holds other content
         self._settled: set[int] = set()
-        self._coming: dict[bytes, list[Source]] = {}  # to be read, by digest
+        self._coming: dict[bytes, list[InputFile]] = {}  # to be read, by digest
         self._unknown = 0
 
-    def plan(self, sources: Sequence[Source]) -> Plan:
+    def plan(self, sources: Sequence[InputFile]) -> Plan:
         named = {name_of(source): source for source in map(self._as_held, sources)}
         self._listed, self._tables = set(named), {source.table for source in sources}
         look_up = functools.partial(fingerprinted, self._database)
@@ -74,12 +74,12 @@ class _Planner:
             _log.info(f"Files to read again, as the index has no record of these flags for them: {self._unknown:,}.")
         return self._plan
 
-    def _as_held(self, source: Source) -> Source:
+    def _as_held(self, source: InputFile) -> InputFile:
         """Pictures that were added as the frames of a video stay that video."""
         if source.kind in _PICTURES and (folder := self._whole_video(source.path.parent)):
             if not (self._request.flags.get("scenes") or "frames" in self._request.flags):
                 start = Labels(start=self._request.flags.get("start")).start_of(folder)
-                return Source(folder, "video", source.camera, start)
+                return InputFile(folder, "video", source.camera, start)
             self._plan.superseded[name_of(source)] = folder
         return source
 
@@ -93,7 +93,7 @@ class _Planner:
         outer = {} if folder == folder.parent else self._inherited(folder.parent)
         return outer | self._remembered.get(folder, {})
 
-    def _is_at_home(self, source: Source, held: Held | None) -> bool:
+    def _is_at_home(self, source: InputFile, held: Held | None) -> bool:
         if held and held.source.digest == source.digest:
             relabelled = self._relabelled(held.source, source)
             if not self._keep(held, source):
@@ -104,7 +104,7 @@ class _Planner:
             self._outdated[held.row] = held
         return False
 
-    def _has_moved_here(self, source: Source) -> bool:
+    def _has_moved_here(self, source: InputFile) -> bool:
         if not (twins := self._twins(source)) or self._erasures(source, same_place=True):
             return False
         source = self._labelled(source)
@@ -121,7 +121,7 @@ class _Planner:
         self._plan.note_pictures(self._database, twin.row, self._pictures_of(source))
         return True
 
-    def _admit(self, source: Source, held: Held | None) -> None:
+    def _admit(self, source: InputFile, held: Held | None) -> None:
         """Content that the index does not hold under this name."""
         held = held if held and held.row in self._outdated else None
         source = self._as_new(source, held)
@@ -152,7 +152,7 @@ class _Planner:
             self._coming.setdefault(source.digest, []).append(source)
             self._plan.read(source, pictures)
 
-    def _keep(self, held: Held, listed: Source) -> bool:
+    def _keep(self, held: Held, listed: InputFile) -> bool:
         """Brings a held source up to date. Returns whether that takes reading it."""
         self._settled.add(held.row)
         old = held.source
@@ -189,7 +189,7 @@ class _Planner:
             return False
         return True
 
-    def _skip_again(self, row: int, source: Source) -> None:
+    def _skip_again(self, row: int, source: InputFile) -> None:
         """The pictures that a held tracklet or folder of frames lacks, under whatever names they have now."""
         if not (source.pictures or (source.kind == "video" and self._unreadable and source.path.is_dir())):
             return
@@ -202,7 +202,7 @@ class _Planner:
             self._reader.check_pictures(sorted(suspects))
             self._plan.incomplete.append(source)
 
-    def _as_erased(self, listed: Source) -> Source:
+    def _as_erased(self, listed: InputFile) -> InputFile:
         """With the kind, labels and settings that it had when it was erased, unless others are given."""
         labelled, flags, name = self._labelled(listed), self._request.flags, printable(listed.path)
         own = self._erasures(labelled, same_place=True)
@@ -227,14 +227,14 @@ class _Planner:
                 raise InputError(f"{name} had a --detector whose path was erased too; give it again, or --reset.")
         return dataclasses.replace(source, settings=settings)
 
-    def _kind(self, listed: Source, old: Source | None) -> Any:
+    def _kind(self, listed: InputFile, old: InputFile | None) -> Any:
         if listed.kind not in _PICTURES or "scenes" in self._request.flags:
             return listed.kind
         if old and old.kind in _PICTURES:
             return old.kind
         return "scene" if self._inherited(listed.path.parent).get("scenes") else listed.kind
 
-    def _with_flags(self, source: Source, kept: Any) -> Source:
+    def _with_flags(self, source: InputFile, kept: Any) -> InputFile:
         """With all of its settings: those given, else those `kept`, else the defaults."""
         if source.kind not in ("scene", "video"):
             return dataclasses.replace(source, settings={}) if source.settings else source
@@ -244,7 +244,7 @@ class _Planner:
         settled = self._reader.settings_of(dataclasses.replace(source, settings={**settings, **self._settings}))
         return dataclasses.replace(source, settings=json.loads(json.dumps(settled)))
 
-    def _reads_otherwise(self, old: Source, wanted: Source) -> bool:
+    def _reads_otherwise(self, old: InputFile, wanted: InputFile) -> bool:
         """A setting that was not recorded may have been anything, so it counts as changed only if it is given."""
         changed = {name for name, value in wanted.settings.items() if old.settings.get(name, value) != value}
         unknown = wanted.settings.keys() - old.settings.keys()
@@ -254,7 +254,7 @@ class _Planner:
         self._unknown += asked
         return asked
 
-    def _labelled(self, source: Source) -> Source:
+    def _labelled(self, source: InputFile) -> InputFile:
         """With the camera and the pattern of the clock that its folder was given earlier."""
         flags = {} if source.table else self._inherited(source.path if source.kind == "video" else source.path.parent)
         if source.camera is None and flags.get("camera"):
@@ -263,7 +263,7 @@ class _Planner:
             source = dataclasses.replace(source, start=Labels(start=flags["start"]).start_of(source.path))
         return source
 
-    def _as_new(self, listed: Source, held: Held | None) -> Source:
+    def _as_new(self, listed: InputFile, held: Held | None) -> InputFile:
         """New content takes its flags from the file that it replaces, or else from its folder."""
         if held is None:
             kept = dict(self._inherited(listed.path if listed.kind == "video" else listed.path.parent))
@@ -282,7 +282,7 @@ class _Planner:
                 _log.warning("%s has new content, so it has lost its clock; give --start.", printable(source.path))
         return self._with_flags(source, old.settings)
 
-    def _twins(self, source: Source) -> list[Held]:
+    def _twins(self, source: InputFile) -> list[Held]:
         """Held sources with the same content."""
         condition = f"digest = ? AND (kind = 'tracklet') = ? ORDER BY start IS ? DESC, id LIMIT {_MOST_TWINS}"
         return [*self._database.held(condition, (source.digest, source.kind == "tracklet", source.start))]
@@ -293,7 +293,7 @@ class _Planner:
             return True
         return twin.row in self._outdated or (twin.source.path.is_absolute() and not is_in_place(twin.source))
 
-    def _is_copy(self, source: Source) -> bool:
+    def _is_copy(self, source: InputFile) -> bool:
         """The same content is one source, unless it is said to be of another camera or time."""
         for twin in self._twins(source):
             link = source.path.exists() and twin.source.path.exists() and source.path.samefile(twin.source.path)
@@ -309,10 +309,10 @@ class _Planner:
                 return True
         return False
 
-    def _erasures(self, source: Source, *, same_place: bool = False) -> list[int]:
+    def _erasures(self, source: InputFile, *, same_place: bool = False) -> list[int]:
         return removing.erasures_of(self._database, source, same_place=same_place) if self._any_erased else []
 
-    def _is_kept_out(self, source: Source) -> bool:
+    def _is_kept_out(self, source: InputFile) -> bool:
         if self._request.restore_people:
             forgetting.allow_back(self._database, source)
         forgetting.follow_growth(self._database, source)
@@ -321,28 +321,28 @@ class _Planner:
             self._database.run_many("DELETE FROM erased_files WHERE rowid = ?", [(row,) for row in rows])
         return bool(rows and not self._request.restore) or forgetting.is_forgotten_whole(self._database, source)
 
-    def _count_kept_out(self, source: Source, digests: Iterable[bytes]) -> None:
+    def _count_kept_out(self, source: InputFile, digests: Iterable[bytes]) -> None:
         parts = (dataclasses.replace(source, digest=digest) for digest in digests)
         self._added.erased += 1
         self._added.forgotten += any(forgetting.is_forgotten_whole(self._database, part) for part in parts)
 
-    def _allowed(self, tracklet: Source, pictures: dict[Path, bytes]) -> dict[Path, bytes]:
+    def _allowed(self, tracklet: InputFile, pictures: dict[Path, bytes]) -> dict[Path, bytes]:
         """Erased pictures stay out, however a table groups them."""
         parts = {path: dataclasses.replace(tracklet, digest=digest) for path, digest in pictures.items()}
         return {path: part.digest for path, part in parts.items() if not self._is_kept_out(part)}
 
-    def _is_too_old(self, source: Source) -> bool:
+    def _is_too_old(self, source: InputFile) -> bool:
         if self._request.older_than is None or source.start is None:
             return False
         excess = time.time() - self._request.older_than - source.start
         return excess > 0 and (source.kind != "video" or excess > (open_source(source).duration or math.inf))
 
     @staticmethod
-    def _relabelled(old: Source, new: Source) -> bool:
+    def _relabelled(old: InputFile, new: InputFile) -> bool:
         return new.camera not in (None, old.camera) or new.start not in (None, old.start)
 
     @staticmethod
-    def _pictures_of(source: Source) -> dict[Path, bytes]:
+    def _pictures_of(source: InputFile) -> dict[Path, bytes]:
         """The files of a tracklet or of a folder of frames, with their digests. A missing one has none."""
         files: Sequence[Path] = source.pictures
         if source.kind == "video" and source.path.is_dir():
@@ -350,12 +350,12 @@ class _Planner:
         return {file: inputs.digest(file) if file.is_file() else b"" for file in files}
 
 
-def _agree(copy: Source, original: Source, *, link: bool = False) -> bool:
+def _agree(copy: InputFile, original: InputFile, *, link: bool = False) -> bool:
     """A link may give its target the labels that it lacks."""
     pairs = (copy.camera, original.camera), (copy.start, original.start)
     return all(own in (None, other) or (link and other is None) for own, other in pairs)
 
 
-def _shared_ending(one: Source, other: Source) -> int:
+def _shared_ending(one: InputFile, other: InputFile) -> int:
     pairs = zip(reversed(one.path.parts), reversed(other.path.parts), strict=False)
     return sum(own == theirs for own, theirs in pairs)

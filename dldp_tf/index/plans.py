@@ -12,7 +12,7 @@ from dldp_tf.index.writer import Writer
 from dldp_tf.ingest.detectors import settings_from
 from dldp_tf.ingest.inputs import InputSettings, Labels
 from dldp_tf.ingest.reading import Reader
-from dldp_tf.ingest.records import Coverage, Findings, Source
+from dldp_tf.ingest.records import Coverage, Findings, InputFile
 from dldp_tf.runtime.model import Model
 from dldp_tf.settings import Settings
 from dldp_tf.video.settings import VideoSettings
@@ -84,24 +84,24 @@ class Plan:
     """Read `to_read`, going on from `resumes`, and hand each batch to `put`. The other fields go by stored name."""
 
     added: Added
-    to_read: list[Source] = dataclasses.field(default_factory=list)
-    incomplete: list[Source] = dataclasses.field(default_factory=list)  # held, but for some unreadable pictures
+    to_read: list[InputFile] = dataclasses.field(default_factory=list)
+    incomplete: list[InputFile] = dataclasses.field(default_factory=list)  # held, but for some unreadable pictures
     resumes: dict[Path, bytes] = dataclasses.field(default_factory=dict)
     replaced: set[bytes] = dataclasses.field(default_factory=set)
-    copies: dict[bytes, list[Source]] = dataclasses.field(default_factory=dict)
+    copies: dict[bytes, list[InputFile]] = dataclasses.field(default_factory=dict)
     superseded: dict[bytes, Path] = dataclasses.field(default_factory=dict)  # a folder that turns to frames, or back
-    examples: dict[tuple, Source] = dataclasses.field(default_factory=dict)  # one of each way to read, also if held
+    examples: dict[tuple, InputFile] = dataclasses.field(default_factory=dict)  # one of each way to read, also if held
     _pictures: dict[bytes, Mapping[Path, bytes]] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(cls, reader: Reader) -> Self:
         return cls(Added(coverage=reader.coverage))
 
-    def meet(self, source: Source) -> None:
+    def meet(self, source: InputFile) -> None:
         frames = source.kind == "video" and source.path.is_dir()
         self.examples.setdefault((source.kind, source.settings.get("detector"), frames), source)
 
-    def read(self, source: Source, pictures: Mapping[Path, bytes]) -> None:
+    def read(self, source: InputFile, pictures: Mapping[Path, bytes]) -> None:
         self.to_read.append(source)
         if pictures:
             self._pictures[name_of(source)] = pictures
@@ -136,7 +136,7 @@ class Plan:
             database.run_many("INSERT INTO pictures VALUES (?, ?, ?)", rows)
 
     @staticmethod
-    def note_copies(database: Database, row: int, copies: Iterable[Source]) -> None:
+    def note_copies(database: Database, row: int, copies: Iterable[InputFile]) -> None:
         query = """
             INSERT INTO copies VALUES (?1, ?2, ?3)
             ON CONFLICT DO UPDATE SET source = ?2, stamp = ?3 WHERE source != ?2 OR stamp != ?3"""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dldp_tf.errors import InputError
 from dldp_tf.ingest.inputs import InputSettings, list_sources
-from dldp_tf.ingest.records import Coverage, Source
+from dldp_tf.ingest.records import Coverage, InputFile
 
 QUIET_SECONDS = 10.0  # after which the newest video counts as finished; a recorder writes in bursts
 SETTLE_SECONDS = 1.0  # likewise for any other file
@@ -36,7 +36,7 @@ class RecordingFolder:
         self._retries[path] = time.monotonic() + seconds, seconds
         self._handed.discard(path)
 
-    def finished(self) -> list[Source]:
+    def finished(self) -> list[InputFile]:
         """The files that are finished, and that it has not returned as they are now. Videos come in order."""
         now, sources = time.monotonic(), self._listed()
         states = {}
@@ -63,7 +63,7 @@ class RecordingFolder:
         self._handed.update(source.path for source in ready)
         return ready
 
-    def _listed(self) -> list[Source]:
+    def _listed(self) -> list[InputFile]:
         if not self.path.is_dir() and not self._missing:
             _log.warning("%s has gone; waiting for it to come back.", self.path)
         self._missing = not self.path.is_dir()

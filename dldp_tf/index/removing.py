@@ -17,7 +17,7 @@ from dldp_tf.index.folders import input_folders
 from dldp_tf.index.identity import hashed, pass_to_copy, picture_digests, rows_about
 from dldp_tf.index.writer import Writer
 from dldp_tf.ingest import inputs
-from dldp_tf.ingest.records import Source
+from dldp_tf.ingest.records import InputFile
 
 # Which copies an erasure keeps out: all, those of its camera, or those of its camera and clock.
 Reach = Literal["everywhere", "camera", "moment"]
@@ -104,7 +104,7 @@ def require_camera(writer: Writer, camera: str | None) -> None:
         raise InputError(f'{writer.folder} has no camera "{camera}"; its cameras are {cameras}.')
 
 
-def erasures_of(database: Database, source: Source, *, same_place: bool = False) -> list[int]:
+def erasures_of(database: Database, source: InputFile, *, same_place: bool = False) -> list[int]:
     """The rows of `erased_files` that keep a source out; with `same_place`, only those made under its very name."""
     found = []
     for row in rows_about(database, "erased_files", source):
@@ -116,7 +116,7 @@ def erasures_of(database: Database, source: Source, *, same_place: bool = False)
     return found
 
 
-def remember_too_old(database: Database, source: Source) -> None:
+def remember_too_old(database: Database, source: InputFile) -> None:
     """For a file that is past the age limit before it was ever read."""
     _remember(database, [Held(0, source, None)], "moment")
 
@@ -212,7 +212,7 @@ def _has_gone(database: Database, held: Held) -> bool:
     return all(_is_missing(as_path(name)) for (name,) in pictures)
 
 
-def _is_double(database: Database, gone: Source) -> bool:
+def _is_double(database: Database, gone: InputFile) -> bool:
     """In format 1, a folder that was moved and added again was held twice."""
     twins = database.held("digest = ? AND camera IS ? AND start IS ?", (gone.digest, gone.camera, gone.start))
     return any(not _is_missing(twin.source.path) for twin in [*twins])

@@ -29,7 +29,7 @@ from dldp_tf.index.stored_site import LESSONS_FILE, SITE_FOLDER
 from dldp_tf.index.writer import Writer, writing
 from dldp_tf.ingest.clocks import parse_clock
 from dldp_tf.ingest.inputs import real_path
-from dldp_tf.ingest.records import Appearance, Source
+from dldp_tf.ingest.records import Appearance, InputFile
 from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.runtime.model import Model
 from dldp_tf.site.neighbours import EXACT_ROWS
@@ -242,7 +242,7 @@ class Store:
             cameras = f" Cameras: {', '.join(names)}." if (names := database.cameras()) else ""
             return f"{self.folder}: {counts}.{cameras} {gaps(database, Filters()).text()}".strip()
 
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[InputFile]:
         with self.snapshot() as database:
             return database.sources()
 

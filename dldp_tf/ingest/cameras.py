@@ -15,7 +15,7 @@ from dldp_tf.ingest.flags import refuse_idle_flags
 from dldp_tf.ingest.harvest import harvest
 from dldp_tf.ingest.inputs import InputSettings, Labels, real_path
 from dldp_tf.ingest.reading import Reader
-from dldp_tf.ingest.records import Source
+from dldp_tf.ingest.records import InputFile
 from dldp_tf.video.settings import VIDEO_EXTENSIONS
 
 _log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ def camera_dataset(
     return Dataset("recordings", folder, tuple(samples))
 
 
-def _camera_sources(names: Sequence[str], kinds: InputSettings, reader: Reader) -> list[Source]:
+def _camera_sources(names: Sequence[str], kinds: InputSettings, reader: Reader) -> list[InputFile]:
     """Each name is a camera's video or folder. A lone folder holds one of those for each camera."""
     places = [real_path(Path(name).expanduser()) for name in names]
     if len(places) == 1 and places[0].is_dir():
@@ -66,7 +66,7 @@ def _camera_sources(names: Sequence[str], kinds: InputSettings, reader: Reader) 
     ]
 
 
-def _crop_samples(sources: Sequence[Source]) -> list[Sample]:
+def _crop_samples(sources: Sequence[InputFile]) -> list[Sample]:
     """A folder inside a camera's folder is a tracklet, and a loose crop stands alone."""
     samples = []
     crops = [Sample(source.path, None, source.camera) for source in sources if source.kind == "crop"]

@@ -11,7 +11,7 @@ from dldp_tf.detection.box_files import BoxFile
 from dldp_tf.detection.loading import BUILT_IN, Detector, DetectorSettings, load_detector
 from dldp_tf.errors import InputError
 from dldp_tf.ingest.inputs import digest_files
-from dldp_tf.ingest.records import Source
+from dldp_tf.ingest.records import InputFile
 
 _DIGEST = "detector_digest"
 
@@ -24,7 +24,7 @@ def settings_from(kind: type[_Settings], flags: Mapping[str, Any]) -> _Settings:
     return kind(**{name: flags[name] for name in names if name in flags})
 
 
-def detection_for(source: Source) -> DetectorSettings:
+def detection_for(source: InputFile) -> DetectorSettings:
     """The source's settings, with its own names in place of `{name}` and `{folder}` in the detector's."""
     settings = settings_from(DetectorSettings, source.settings)
     return dataclasses.replace(settings, detector=expanded(settings.detector, source.path))
@@ -43,13 +43,13 @@ class Detectors:
         self._load = functools.lru_cache(4)(lambda settings, _digest: load_detector(settings))
         self._digest = functools.lru_cache(1024)(_content_digest)
 
-    def __getitem__(self, source: Source) -> Detector:
+    def __getitem__(self, source: InputFile) -> Detector:
         settings = detection_for(source)
         if _is_template(source) and not Path(settings.detector).exists():
             raise InputError(f"its boxes, {settings.detector}, do not exist.")
         return self._load(settings, source.settings.get(_DIGEST))
 
-    def pinned(self, source: Source) -> dict[str, Any]:
+    def pinned(self, source: InputFile) -> dict[str, Any]:
         """The source's settings, so that they mean the same in any folder, and change if a file of boxes does."""
         settings = dict(source.settings)
         if settings["detector"] not in BUILT_IN:
@@ -64,13 +64,13 @@ class Detectors:
         """Files of boxes may have changed since they were last asked about."""
         self._digest.cache_clear()
 
-    def check(self, sources: Sequence[Source]) -> None:
+    def check(self, sources: Sequence[InputFile]) -> None:
         """Refuses a detector that cannot serve, so that the job stops at once instead of skipping each file."""
         needs = [(source, detection_for(source)) for source in sources]
         own = [Path(settings.detector) for source, settings in needs if _is_template(source)]
         if own and not any(path.exists() for path in own):
             raise InputError(f"{own[0]} does not exist; {{name}} stands for each file's name without its extension.")
-        groups: dict[DetectorSettings, list[Source]] = defaultdict(list)
+        groups: dict[DetectorSettings, list[InputFile]] = defaultdict(list)
         for source, settings in needs:
             groups[settings].append(source)
         for group in groups.values():
@@ -80,7 +80,7 @@ class Detectors:
                 _check_boxes(detector, group)
 
 
-def _check_boxes(boxes: BoxFile, sources: Sequence[Source]) -> None:
+def _check_boxes(boxes: BoxFile, sources: Sequence[InputFile]) -> None:
     if scenes := [source.path.absolute() for source in sources if source.kind == "scene"]:
         boxes.check_scenes(scenes)
     videos = [source.path for source in sources if source.kind == "video"]
@@ -92,7 +92,7 @@ def _check_boxes(boxes: BoxFile, sources: Sequence[Source]) -> None:
         )
 
 
-def _is_template(source: Source) -> bool:
+def _is_template(source: InputFile) -> bool:
     return any(mark in source.settings["detector"] for mark in ("{name}", "{folder}"))
 
 

@@ -9,11 +9,11 @@ from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.errors import InputError
 from dldp_tf.ingest.detectors import expanded
 from dldp_tf.ingest.reading import Reader
-from dldp_tf.ingest.records import Source
+from dldp_tf.ingest.records import InputFile
 from dldp_tf.video.settings import VideoSettings
 
 
-def refuse_idle_flags(given: Collection[str], sources: Sequence[Source], reader: Reader) -> None:
+def refuse_idle_flags(given: Collection[str], sources: Sequence[InputFile], reader: Reader) -> None:
     """`given` are the names of the flags that the user wrote."""
     detection, video = ([field.name for field in dataclasses.fields(s)] for s in (DetectorSettings, VideoSettings))
     kinds = {source.kind for source in sources}
@@ -36,7 +36,7 @@ def refuse_idle_flags(given: Collection[str], sources: Sequence[Source], reader:
             raise InputError(f"--{name} does not apply: {cause}. Leave it out.")
 
 
-def _idle_with(detector: str, source: Source) -> dict[str, str]:
+def _idle_with(detector: str, source: InputFile) -> dict[str, str]:
     idle = dict.fromkeys(*DetectorSettings(detector=detector).idle_flags())
     if is_box_file(Path(expanded(detector, source.path))):
         idle |= dict.fromkeys(["looks_per_second", "min_motion"], "a file of boxes says which frames count")

@@ -10,7 +10,7 @@ from typing import Any
 from dldp_tf.data.dataset import Sample
 from dldp_tf.ingest.inputs import digest
 from dldp_tf.ingest.reading import Reader
-from dldp_tf.ingest.records import Findings, Source
+from dldp_tf.ingest.records import Findings, InputFile
 from dldp_tf.storage import atomic, private_folder, read_json, write_json
 
 FORMAT_VERSION = 1
@@ -58,7 +58,7 @@ class _Harvest:
         return self.place / str(track) / f"{frame}.jpg"
 
 
-def harvest(sources: Sequence[Source], reader: Reader, folder: Path) -> list[Sample]:
+def harvest(sources: Sequence[InputFile], reader: Reader, folder: Path) -> list[Sample]:
     """The crops of every video and scene among the sources. One that cannot be read stops the job."""
     sources = [source for source in sources if source.kind in ("scene", "video")]
     places = {source.path: _place(source, reader, folder) for source in sources}
@@ -74,14 +74,14 @@ def harvest(sources: Sequence[Source], reader: Reader, folder: Path) -> list[Sam
     return [sample for source in sources for sample in harvests[places[source.path]].samples(source.camera)]
 
 
-def _crops_by_track(findings: Findings, source: Source) -> dict[int, dict[int, bytes]]:
+def _crops_by_track(findings: Findings, source: InputFile) -> dict[int, dict[int, bytes]]:
     if source.kind == "video":
         return {track.track: {crop.frame: crop.jpeg for crop in track.crops} for track in findings.tracks}
     people = [seen for seen in findings.appearances if seen.source.path == source.path]
     return {number: {1: seen.crops[0]} for number, seen in enumerate(people, 1)}
 
 
-def _place(source: Source, reader: Reader, folder: Path) -> Path:
+def _place(source: InputFile, reader: Reader, folder: Path) -> Path:
     """Named after all that decides its crops."""
     content = digest(source)
     earlier = _first_release_key(source, content, reader)
@@ -90,7 +90,7 @@ def _place(source: Source, reader: Reader, folder: Path) -> Path:
     return folder / _hashed(json.dumps([content.hex(), reader.settings_of(source), reader.model.model_id]))
 
 
-def _first_release_key(source: Source, content: bytes, reader: Reader) -> str | None:
+def _first_release_key(source: InputFile, content: bytes, reader: Reader) -> str | None:
     """What the first release named the place after, given the same flags; None if it lacked one of them."""
     detector = reader.detection.detector.replace("{name}", source.path.stem)
     parts = [repr(content), repr(digest(Path(detector)) if Path(detector).is_file() else b"")]

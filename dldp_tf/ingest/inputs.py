@@ -11,7 +11,7 @@ from dldp_tf.data.folders import EXTENSIONS, file_names
 from dldp_tf.data.pictures import list_pictures
 from dldp_tf.errors import InputError
 from dldp_tf.ingest.clocks import clock_in_name, parse_clock
-from dldp_tf.ingest.records import DATABASE_FILE, Coverage, Kind, Source, counted
+from dldp_tf.ingest.records import DATABASE_FILE, Coverage, InputFile, Kind, counted
 from dldp_tf.ingest.tracklets import TABLE_EXTENSIONS, best_first, table_rows
 from dldp_tf.settings import Settings, setting
 from dldp_tf.video.settings import VIDEO_EXTENSIONS
@@ -54,7 +54,7 @@ def real_path(path: Path) -> Path:
 
 def list_sources(
     inputs: Iterable[Path], settings: InputSettings, labels: Labels | None = None, coverage: Coverage | None = None
-) -> list[Source]:
+) -> list[InputFile]:
     """Every picture, video and tracklet in the inputs, once each. `coverage` learns what was left out."""
     labels, coverage = labels or Labels(), coverage or Coverage()
     sources = {source.path: source for place in inputs for source in _sources_in(place, settings, labels, coverage)}
@@ -70,7 +70,7 @@ def list_sources(
     return list(sources.values())
 
 
-def _sources_in(place: Path, settings: InputSettings, labels: Labels, coverage: Coverage) -> Iterator[Source]:
+def _sources_in(place: Path, settings: InputSettings, labels: Labels, coverage: Coverage) -> Iterator[InputFile]:
     if not place.exists():
         raise InputError(f"{place} does not exist.")
     if place.is_dir() and not settings.frames:
@@ -82,7 +82,7 @@ def _sources_in(place: Path, settings: InputSettings, labels: Labels, coverage: 
         files = [place]
     for file in files:
         kind: Kind = "video" if settings.frames and file.is_dir() else _kind(file, settings)
-        yield Source(file, kind, labels.camera, labels.start_of(file))
+        yield InputFile(file, kind, labels.camera, labels.start_of(file))
 
 
 def _kind(file: Path, settings: InputSettings) -> Kind:
@@ -108,7 +108,7 @@ def not_pictures_text(folder: Path) -> str:
     return counted("Passed over, as they are no pictures", others)
 
 
-def _listed_in(table: Path, settings: InputSettings, labels: Labels) -> Iterator[Source]:
+def _listed_in(table: Path, settings: InputSettings, labels: Labels) -> Iterator[InputFile]:
     for rows in table_rows(table):
         first = rows[0]
         clock = min((row.clock for row in rows if row.clock is not None), default=None)
@@ -118,7 +118,7 @@ def _listed_in(table: Path, settings: InputSettings, labels: Labels) -> Iterator
             raise InputError(f"--{flag} does not apply: the columns of {table} already say it. Leave it out.")
         start = labels.start_of(first.path) if clock is None else clock
         kind: Kind = "video" if first.path.is_dir() else _kind(first.path, settings)
-        source = Source(first.path, kind, first.camera or labels.camera, start, table=table)
+        source = InputFile(first.path, kind, first.camera or labels.camera, start, table=table)
         if first.tracklet:
             pictures = tuple(best_first([row.path for row in rows], _file_size))
             source = dataclasses.replace(
@@ -133,14 +133,14 @@ def _file_size(path: Path) -> int:
     return -1
 
 
-def stamp(content: Source | Path) -> str:
+def stamp(content: InputFile | Path) -> str:
     """Changes whenever the content may have. Copying can restore a file's modification time, but not its ctime."""
     stats = [file.stat() for file in _files(content)]
     sizes, written, changed = ([getattr(s, name) for s in stats] for name in ("st_size", "st_mtime_ns", "st_ctime_ns"))
     return f"{sum(sizes):x} {sum(written):x} {sum(changed):x}"
 
 
-def digest(content: Source | Path) -> bytes:
+def digest(content: InputFile | Path) -> bytes:
     return digest_files(_files(content))
 
 
@@ -153,11 +153,11 @@ def digest_files(files: Iterable[Path]) -> bytes:
     return whole.digest()[:16]
 
 
-def is_unchanged(source: Source) -> bool:
+def is_unchanged(source: InputFile) -> bool:
     return stamp(source) == source.stamp or digest(source) == source.digest
 
 
-def _files(content: Source | Path) -> list[Path]:
+def _files(content: InputFile | Path) -> list[Path]:
     """Regular files only: opening a pipe would wait for ever."""
     path, parts = (content, ()) if isinstance(content, Path) else (content.path, content.pictures)
     if files := [part for part in parts if part.is_file()]:

@@ -20,7 +20,7 @@ from dldp_tf.errors import InputError
 from dldp_tf.ingest import inputs
 from dldp_tf.ingest.detectors import Detectors, settings_from
 from dldp_tf.ingest.inputs import InputSettings, Labels
-from dldp_tf.ingest.records import KINDS, Appearance, Coverage, Findings, Source, printable
+from dldp_tf.ingest.records import KINDS, Appearance, Coverage, Findings, InputFile, printable
 from dldp_tf.ingest.tracklets import best_first
 from dldp_tf.progress import progress
 from dldp_tf.runtime.embeddings import Embeddings
@@ -58,12 +58,12 @@ class Reader:
     def skipped(self) -> dict[Path, str]:
         return self.coverage.skipped
 
-    def sources(self, places: Iterable[Path], kinds: InputSettings, labels: Labels | None = None) -> list[Source]:
+    def sources(self, places: Iterable[Path], kinds: InputSettings, labels: Labels | None = None) -> list[InputFile]:
         """Everything in the files, folders and tables that a user names. What is left out goes into `coverage`."""
         self._detectors.look_again()
         return inputs.list_sources(places, kinds, labels, self.coverage)
 
-    def settings_of(self, source: Source) -> dict[str, Any]:
+    def settings_of(self, source: InputFile) -> dict[str, Any]:
         """All that decides, besides its content and the model, what is found in a source; by flag name."""
         if source.kind not in ("scene", "video"):
             return {}
@@ -73,7 +73,7 @@ class Reader:
             laid_over["detector_digest"] = source.settings["detector_digest"]  # stands if the file has gone
         return self._detectors.pinned(dataclasses.replace(source, settings=laid_over))
 
-    def detector_for(self, source: Source) -> Detector:
+    def detector_for(self, source: InputFile) -> Detector:
         """The detector that reads a scene or a video."""
         source = self._settled(source)
         detector = self._detectors[source]
@@ -83,7 +83,7 @@ class Reader:
 
     def batches(
         self,
-        sources: Sequence[Source],
+        sources: Sequence[InputFile],
         resumes: Mapping[Path, bytes] | None = None,
         handovers: Mapping[Path, bytes] | None = None,
         pauses: Mapping[Path, float] | None = None,
@@ -115,10 +115,10 @@ class Reader:
         digest = hashlib.sha256(b"".join(kept)).digest()[:16]
         # The same crops under another camera or clock are another appearance.
         name = hashlib.sha256(digest + repr((camera, start)).encode()).hexdigest()[:16]
-        source = Source(Path(f"tracklet:{name}"), "tracklet", Labels(camera=camera).camera, start, digest=digest)
+        source = InputFile(Path(f"tracklet:{name}"), "tracklet", Labels(camera=camera).camera, start, digest=digest)
         return Findings([source], [Appearance(source, crops=kept)], self._pooled([self.model.embed(kept)]))
 
-    def check(self, sources: Sequence[Source]) -> None:
+    def check(self, sources: Sequence[InputFile]) -> None:
         """Refuses what would spoil the whole job, before it starts."""
         detected = [self._settled(source) for source in sources if source.kind in ("scene", "video")]
         if any(source.kind == "scene" or _opens(source) for source in detected):
@@ -132,7 +132,7 @@ class Reader:
         self.skipped[path] = cause
         _log.warning("Skipped: %s", printable(cause))
 
-    def attempt(self, step: Callable[[Source], _Result], source: Source) -> _Result | None:
+    def attempt(self, step: Callable[[InputFile], _Result], source: InputFile) -> _Result | None:
         try:
             return step(source)
         except (InputError, OSError) as error:
@@ -143,12 +143,12 @@ class Reader:
         """Skips those of a tracklet's or a video's pictures that cannot be read."""
         for path in paths:
             if path not in self.skipped:
-                self.attempt(lambda one: read_picture(one.path), Source(path, "crop"))
+                self.attempt(lambda one: read_picture(one.path), InputFile(path, "crop"))
 
-    def _settled(self, source: Source) -> Source:
+    def _settled(self, source: InputFile) -> InputFile:
         return dataclasses.replace(source, settings=self.settings_of(source))
 
-    def _fingerprinted(self, source: Source) -> Source:
+    def _fingerprinted(self, source: InputFile) -> InputFile:
         # Taken before the content is used, so that a file that changes meanwhile is read again next time.
         if not self.for_index or source.digest:
             return source
@@ -158,7 +158,7 @@ class Reader:
         """One row for each track's crops."""
         return Embeddings.concatenate([track.pooled() for track in tracks]) if tracks else self.model.embed([])
 
-    def _crops(self, sources: Sequence[Source]) -> Findings:
+    def _crops(self, sources: Sequence[InputFile]) -> Findings:
         found = [seen for source in sources if (seen := self.attempt(self._crop, source))]
         errors: dict[int, InputError] = {}
         embeddings = self.model.embed([seen.source.path for seen in found], on_error=errors.__setitem__)
@@ -167,22 +167,22 @@ class Reader:
         found = [seen for position, seen in enumerate(found) if position not in errors]
         return Findings([seen.source for seen in found], found, embeddings)
 
-    def _crop(self, source: Source) -> Appearance:
+    def _crop(self, source: InputFile) -> Appearance:
         if not self.for_index:
             return Appearance(source)
         return Appearance(self._fingerprinted(source), crops=(_kept(source.path),))
 
-    def _tracklets(self, sources: Sequence[Source]) -> Findings:
+    def _tracklets(self, sources: Sequence[InputFile]) -> Findings:
         found = [one for source in sources if (one := self.attempt(self._tracklet, source))]
         seen = [appearance for appearance, _ in found]
         return Findings([one.source for one in seen], seen, self._pooled([embeddings for _, embeddings in found]))
 
-    def _tracklet(self, source: Source) -> tuple[Appearance, Embeddings] | None:
+    def _tracklet(self, source: InputFile) -> tuple[Appearance, Embeddings] | None:
         source = self._fingerprinted(source)
         crops = {
             path: crop
             for path in source.pictures
-            if (crop := self.attempt(lambda one: _kept(one.path), Source(path, "crop"))) is not None
+            if (crop := self.attempt(lambda one: _kept(one.path), InputFile(path, "crop"))) is not None
         }
         paths, errors = list(crops), dict[int, InputError]()
         embeddings = self.model.embed(list(crops.values()), on_error=errors.__setitem__)
@@ -193,13 +193,13 @@ class Reader:
             return None
         return Appearance(dataclasses.replace(source, path=next(iter(crops))), crops=(*crops.values(),)), embeddings
 
-    def _scenes(self, sources: Sequence[Source]) -> Findings:
+    def _scenes(self, sources: Sequence[InputFile]) -> Findings:
         with ThreadPoolExecutor(usable_cores()) as workers:
             scenes = [scene for scene in workers.map(functools.partial(self.attempt, self._scene), sources) if scene]
         found = [seen for _, people in scenes for seen in people]
         return Findings([source for source, _ in scenes], found, self.model.embed([seen.crop for seen in found]))
 
-    def _scene(self, source: Source) -> tuple[Source, list[Appearance]]:
+    def _scene(self, source: InputFile) -> tuple[InputFile, list[Appearance]]:
         source = self._fingerprinted(self._settled(source))
         pixels = read_picture(source.path)
         boxes = self._detectors[source].detect(pixels, str(source.path.absolute())).boxes.tolist()
@@ -207,7 +207,7 @@ class Reader:
 
     def _videos(
         self,
-        sources: Sequence[Source],
+        sources: Sequence[InputFile],
         resumes: Mapping[Path, bytes],
         handovers: Mapping[Path, bytes],
         pauses: Mapping[Path, float],
@@ -229,7 +229,7 @@ class Reader:
                 bar.update(before + (video.frame_count or 0) - bar.n)
 
     def _video(
-        self, source: Source, video: "Video", resume: bytes | None, handover: bytes | None, pause: float
+        self, source: InputFile, video: "Video", resume: bytes | None, handover: bytes | None, pause: float
     ) -> Iterator[tuple[int, Findings]]:
         """Each stretch's findings, with the frame that it reached."""
         from dldp_tf.tracking.appearances import appearance_batches
@@ -264,7 +264,7 @@ class Reader:
             yield stretch.frame, findings
 
 
-def open_source(source: Source) -> "Video":
+def open_source(source: InputFile) -> "Video":
     """A video as it was read, so that its frames, times and boxes are those of its appearances."""
     from dldp_tf.video.decoding import open_video
 
@@ -275,7 +275,7 @@ def looks_like_scene(width: int, height: int) -> bool:
     return width > height
 
 
-def _appearance(source: Source, track: "FinishedTrack") -> Appearance:
+def _appearance(source: InputFile, track: "FinishedTrack") -> Appearance:
     _, rows = np.unique(np.floor(track.times * _TRAIL_POINTS_A_SECOND), return_index=True)
     return Appearance(
         source,
@@ -302,7 +302,7 @@ def _kept(picture: Picture) -> bytes:
     return encode_crop(read_picture(picture))
 
 
-def _in_batches(read: Callable[[Sequence[Source]], Findings], sources: Sequence[Source]) -> Iterator[Findings]:
+def _in_batches(read: Callable[[Sequence[InputFile]], Findings], sources: Sequence[InputFile]) -> Iterator[Findings]:
     size = _BATCH_SIZES[sources[0].kind]
     with progress(label="reading", unit=f"{sources[0].kind}s", total=len(sources)) as bar:
         for start in range(0, len(sources), size):
@@ -311,7 +311,7 @@ def _in_batches(read: Callable[[Sequence[Source]], Findings], sources: Sequence[
             bar.update(len(some))
 
 
-def _opens(video: Source) -> bool:
+def _opens(video: InputFile) -> bool:
     try:
         open_source(video)
     except (InputError, OSError):
@@ -319,7 +319,7 @@ def _opens(video: Source) -> bool:
     return True
 
 
-def _warn_of_scenes(crops: Sequence[Source]) -> None:
+def _warn_of_scenes(crops: Sequence[InputFile]) -> None:
     try:
         shapes = [read_picture(source.path).shape for source in crops[:: len(crops) // 3 + 1]]
     except (InputError, OSError):

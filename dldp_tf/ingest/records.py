@@ -23,7 +23,7 @@ Box = tuple[float, float, float, float]  # x, y, width, height in pixels
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class InputFile:
     """One input: a picture, a video, or a tracklet, whose `path` is the best of its pictures."""
 
     path: Path
@@ -50,7 +50,7 @@ class Appearance:
     ('gate', 'gate-20260517-083100.jpg')
     """
 
-    source: Source
+    source: InputFile
     box: Box | None = None
     frame: int | None = None  # from 1
     time: float | None = None  # this and the next two: seconds into the video
@@ -97,7 +97,7 @@ class Appearance:
 class Findings:
     """What was found in some pictures, or in a stretch of one video. An index stores it whole or not at all."""
 
-    sources: list[Source]
+    sources: list[InputFile]
     appearances: list[Appearance]
     embeddings: Embeddings  # one for each appearance
     continues: bool = False  # adds to what the index holds of the video, instead of replacing it

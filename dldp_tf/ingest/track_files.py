@@ -20,7 +20,7 @@ from dldp_tf.ingest.detectors import detection_for, expanded
 from dldp_tf.ingest.flags import refuse_idle_flags
 from dldp_tf.ingest.inputs import InputSettings
 from dldp_tf.ingest.reading import Reader
-from dldp_tf.ingest.records import Source
+from dldp_tf.ingest.records import InputFile
 from dldp_tf.outputs import TRACKS, OutputKind, check_distinct, check_output
 from dldp_tf.storage import atomic, exclusive, private_folder
 from dldp_tf.tracking.appearances import FinishedTrack
@@ -73,7 +73,7 @@ def track_videos(
             reader.skip(source.path, error)
 
 
-def _track(video: Source, output: Path, reader: Reader, crops: Path | None, camera: str | None) -> int:
+def _track(video: InputFile, output: Path, reader: Reader, crops: Path | None, camera: str | None) -> int:
     tracks = []
     with tracklet_writer(crops, video.path, camera) if crops else contextlib.nullcontext() as save:
         for findings in dataclasses.replace(reader, strict=True).batches([video], checked=True):

@@ -14,7 +14,7 @@ from PIL import Image
 from dldp_tf.detection.detector import Detector
 from dldp_tf.errors import InputError
 from dldp_tf.ingest.reading import Reader, open_source
-from dldp_tf.ingest.records import Appearance, Source
+from dldp_tf.ingest.records import Appearance, InputFile
 from dldp_tf.search.blurring import Survey, blurred_frame, others_among, survey
 from dldp_tf.search.frames import check_source, outlined
 
@@ -30,12 +30,12 @@ class Clip(NamedTuple):
     still: Image.Image  # the match's best frame, as the clip shows it
 
 
-def detector_of(source: Source, reader: Reader) -> Detector:
+def detector_of(source: InputFile, reader: Reader) -> Detector:
     """The one that found the source's people or, if that has gone, the reader's own."""
     try:
         return reader.detector_for(source)
     except (InputError, OSError):
-        return reader.detector_for(Source(source.path, source.kind))
+        return reader.detector_for(InputFile(source.path, source.kind))
 
 
 def write_clip(

@@ -11,18 +11,18 @@ from dldp_tf.data.pictures import read_picture
 from dldp_tf.errors import InputError
 from dldp_tf.ingest.inputs import is_unchanged
 from dldp_tf.ingest.reading import open_source
-from dldp_tf.ingest.records import Appearance, Source
+from dldp_tf.ingest.records import Appearance, InputFile
 
 
-def check_source(source: Source) -> None:
+def check_source(source: InputFile) -> None:
     """Refuses a file that is not the one that was indexed: its boxes would mark someone else."""
     if source.digest and not (source.path.exists() and is_unchanged(source)):
         raise InputError(f"{source.path} has been moved or changed since it was indexed, so only the crop is left.")
 
 
-def frame_at(video: Path | Source, seconds: float) -> np.ndarray:
+def frame_at(video: Path | InputFile, seconds: float) -> np.ndarray:
     """The RGB pixels that a player shows so many seconds into a video."""
-    source = video if isinstance(video, Source) else Source(video, "video")
+    source = video if isinstance(video, InputFile) else InputFile(video, "video")
     opened = open_source(source)
     frame = next(opened.frames_between(seconds, seconds), None)
     if frame is None or seconds > max(frame.time + 1 / opened.rate, opened.duration or 0) + 1:

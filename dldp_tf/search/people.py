@@ -7,7 +7,7 @@ from typing import Any, overload
 
 from dldp_tf.index.coverage import Gaps
 from dldp_tf.index.filters import Filters
-from dldp_tf.ingest.records import Appearance, Source, clock_text
+from dldp_tf.ingest.records import Appearance, InputFile, clock_text
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Person:
             "appearances": [{"key": seen.key, **seen.as_json()} for seen in self.appearances],
         }
 
-    def _spans(self) -> dict[Source | None, list[tuple[float, float]]]:
+    def _spans(self) -> dict[InputFile | None, list[tuple[float, float]]]:
         """First and last times, sorted: by the clock under None, and for each video that has no clock."""
         spans = collections.defaultdict(list)
         for seen in self.appearances:

@@ -9,7 +9,7 @@ import numpy as np
 from dldp_tf.data.pictures import list_pictures, read_picture
 from dldp_tf.errors import InputError
 from dldp_tf.ingest.reading import Reader
-from dldp_tf.ingest.records import Source, printable
+from dldp_tf.ingest.records import InputFile, printable
 from dldp_tf.search.frames import frame_at
 from dldp_tf.search.framing import SomeCrops, frame_query, with_lower_half
 from dldp_tf.search.ranking import cut_query
@@ -53,7 +53,7 @@ def query_crops(settings: QuerySettings, reader: Reader, gallery: SomeCrops) -> 
             )
     boxes, moments = list(map(_parse_box, settings.box)), iter([*map(_parse_moment, settings.at)])
     pictures = [
-        frame_at(Source(path, "video", settings=vars(reader.video)), next(moments))
+        frame_at(InputFile(path, "video", settings=vars(reader.video)), next(moments))
         if path in settings.videos
         else read_picture(path)
         for path in paths

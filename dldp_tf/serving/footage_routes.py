@@ -14,7 +14,7 @@ from dldp_tf.data.pictures import read_picture
 from dldp_tf.detection.detector import Detector
 from dldp_tf.errors import InputError
 from dldp_tf.ingest.reading import Reader
-from dldp_tf.ingest.records import Appearance, Source, printable
+from dldp_tf.ingest.records import Appearance, InputFile, printable
 from dldp_tf.search.clips import MARGIN_SECONDS, write_clip
 from dldp_tf.search.frames import as_jpeg, check_source, frame_at, frame_of, outlined
 from dldp_tf.serving import uploads
@@ -32,7 +32,7 @@ class Upload(BaseModel):
 
 def scene_detector(reader: Reader) -> Detector:
     """The one for clients' scenes."""
-    detector = reader.detector_for(Source(Path("upload"), "scene"))
+    detector = reader.detector_for(InputFile(Path("upload"), "scene"))
     if detector.looks_up:
         raise InputError(f"{reader.detection.detector} holds boxes, which cannot find anyone in a new picture.")
     return detector

@@ -9,7 +9,7 @@ import pytest
 
 from dldp_tf import Embeddings, Index, InputError
 from dldp_tf.index import removing, writer
-from dldp_tf.ingest.records import Appearance, Findings, Source
+from dldp_tf.ingest.records import Appearance, Findings, InputFile
 from dldp_tf.runtime.embeddings import unit_length
 from tests.galleries import start_python
 
@@ -36,7 +36,7 @@ def embeddings_of(model, seeds):
 
 
 def batch_of(model, names, seeds=None):
-    sources = [Source(Path(f"/{name}"), "crop", camera=str(name % 2)) for name in names]
+    sources = [InputFile(Path(f"/{name}"), "crop", camera=str(name % 2)) for name in names]
     return Findings(sources, list(map(Appearance, sources)), embeddings_of(model, names if seeds is None else seeds))
 
 

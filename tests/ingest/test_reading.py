@@ -14,7 +14,7 @@ from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.ingest.harvest import harvest
 from dldp_tf.ingest.inputs import InputSettings, Labels
 from dldp_tf.ingest.reading import Reader
-from dldp_tf.ingest.records import Source
+from dldp_tf.ingest.records import InputFile
 from dldp_tf.ingest.tracklets import best_first
 from dldp_tf.storage import write_json
 from dldp_tf.video.settings import VideoSettings
@@ -114,7 +114,7 @@ def test_a_sources_settings_overrule_the_readers_and_follow_its_boxes(model, vid
     monkeypatch.chdir(tmp_path)
     shutil.copy(video.boxes_file, "boxes.txt")
     reader = with_boxes(model, "boxes.txt", video=VideoSettings(frame_rate=5))
-    stored = Source(video.path, "video", settings=reader.settings_of(Source(video.path, "video")))
+    stored = InputFile(video.path, "video", settings=reader.settings_of(InputFile(video.path, "video")))
     assert (stored.settings["detector"], stored.settings["frame_rate"]) == (str(tmp_path / "boxes.txt"), 5)
     (found,) = Reader(model).batches([stored])
     assert (found.sources[0].duration, len(found.appearances)) == (8, 3)
@@ -142,7 +142,7 @@ def test_a_handover_joins_people_across_segments(model, video, tmp_path):
     from dldp_tf.video.decoding import open_video
 
     rows = np.loadtxt(video.boxes_file, delimiter=",")
-    halves = [Source(tmp_path / name, "video") for name in "ab"]
+    halves = [InputFile(tmp_path / name, "video") for name in "ab"]
     for frame in open_video(video.path).frames():
         (folder := halves[frame.number > 20].path).mkdir(exist_ok=True)
         Image.fromarray(frame.pixels).save(folder / f"{frame.number}.bmp")
@@ -177,7 +177,7 @@ def test_a_harvest_of_the_first_release_is_taken_up(model, video, tmp_path):
     place = tmp_path / hashlib.sha256(key.encode()).hexdigest()[:16]
     write_json(place / "tracks.json", {"tracks": [[4, [7, 9]]], "checkpoint": None, "finished": True}, 1)
     reader = dataclasses.replace(Reader(model), video=VideoSettings(lost_seconds=5.0))
-    samples = harvest([Source(video.path, "video", "gate")], reader, tmp_path)
+    samples = harvest([InputFile(video.path, "video", "gate")], reader, tmp_path)
     assert [sample.picture for sample in samples] == [place / "4/7.jpg", place / "4/9.jpg"]
 
 

@@ -11,7 +11,7 @@ from dldp_tf import InputError
 from dldp_tf.data.boxes import cut_out
 from dldp_tf.detection.loading import DetectorSettings
 from dldp_tf.ingest.reading import Reader
-from dldp_tf.ingest.records import Source
+from dldp_tf.ingest.records import InputFile
 from dldp_tf.search.clips import write_clip
 from dldp_tf.search.frames import frame_at
 
@@ -23,7 +23,7 @@ def decoded(path):
 
 def tracks_in(path, boxes_file, model):
     reader = Reader(model, DetectorSettings(detector=str(boxes_file)))
-    found = [seen for batch in reader.batches([Source(path, "video")]) for seen in batch.appearances]
+    found = [seen for batch in reader.batches([InputFile(path, "video")]) for seen in batch.appearances]
     return reader, sorted(found, key=lambda seen: seen.first_time)
 
 
@@ -113,7 +113,7 @@ def test_a_moment_is_the_frame_that_a_player_shows(video):
 def test_without_a_detector_a_clip_is_never_passed_off_as_blurred(video, tracked, tmp_path):
     reader, (_, seen, _) = tracked
     reader = Reader(reader.model, DetectorSettings(detector="gone"))
-    seen = dataclasses.replace(seen, source=Source(video.path, "video"), trail=None)
+    seen = dataclasses.replace(seen, source=InputFile(video.path, "video"), trail=None)
     with pytest.raises(InputError, match="gone"):
         write_clip(tmp_path / "a.mp4", seen, reader, blur=True)
     assert is_outlined(np.asarray(write_clip(tmp_path / "a.mp4", seen, reader, blur=False).still), map(int, seen.box))

@@ -9,7 +9,7 @@ import pytest
 from dldp_tf import Index, InputError
 from dldp_tf.data.rendered.scenes import render_video
 from dldp_tf.detection.loading import DetectorSettings
-from dldp_tf.ingest.records import Appearance, Source
+from dldp_tf.ingest.records import Appearance, InputFile
 from dldp_tf.search.people import Person
 
 STARTS = {"gate": "2026-05-17T08:00:00", "<b>hall": "2026-05-17T08:01:00", "=yard": "2026-05-17T08:02:00"}
@@ -152,7 +152,7 @@ def test_forget_refuses_a_person_who_has_changed_and_never_reuses_an_id(index, f
 
 def test_time_in_view_counts_overlapping_cameras_once():
     def seen(name, start, first, last):
-        return Appearance(Source(Path(name), "video", name, start), first_time=first, last_time=last)
+        return Appearance(InputFile(Path(name), "video", name, start), first_time=first, last_time=last)
 
     person = Person(1, (seen("a", 100, 0, 10), seen("b", 104, 1, 3), seen("c", 108, 0, 4), seen("a", 100, 50, 51)))
     assert (person.stay, person.seconds_in_view, person.cameras) == (51, 13, ["a", "b", "c"])

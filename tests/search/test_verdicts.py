@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from dldp_tf import Embeddings, InputError
-from dldp_tf.ingest.records import Appearance, Findings, Match, Source
+from dldp_tf.ingest.records import Appearance, Findings, InputFile, Match
 from dldp_tf.search import files
 from dldp_tf.search.ranking import RankingSettings
 from dldp_tf.search.verdicts import Judge, Query, in_view_together, route
@@ -14,7 +14,7 @@ from tests.galleries import model_like, threshold_at
 from tests.sites import MadeUpSite, crop_rows, everyone_everywhere, store
 
 PEOPLE, CAMERAS = everyone_everywhere(40)
-GATE = Source(Path("/footage/gate.mp4"), "video", "c0", 2e9, digest=b"gate")
+GATE = InputFile(Path("/footage/gate.mp4"), "video", "c0", 2e9, digest=b"gate")
 
 
 def track(number, first, last, source=GATE):
@@ -110,7 +110,7 @@ def test_a_route_without_verdicts_is_still_one_person():
 )
 def test_a_track_that_runs_into_the_next_segment_meets_those_in_it(changes, together):
     following = dataclasses.replace(
-        Source(Path("/footage/next.mp4"), "video", "c0", 2e9 + 60, digest=b"next"), **changes
+        InputFile(Path("/footage/next.mp4"), "video", "c0", 2e9 + 60, digest=b"next"), **changes
     )
     assert in_view_together(track(1, 50, 70), track(1, 0, 9, following)) == together
 
