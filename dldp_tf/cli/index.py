@@ -93,9 +93,9 @@ def main(
         print(f"Files pruned: {index.prune(camera=camera):,}.")
     if given.names == {"index"}:
         index.learn_if_missing()
-    print(index.summary())
     if added:
         print(added.summary(gaps=False))
+    print(index.summary())
     return 1 if added and added.skipped else 0
 
 
