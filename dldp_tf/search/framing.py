@@ -39,9 +39,7 @@ class SeveralPeopleError(InputError):
 
     def __init__(self, boxes: np.ndarray) -> None:
         listed = "".join(f"\n  {n}. box {','.join(f'{side:.0f}' for side in box)}" for n, box in enumerate(boxes, 1))
-        super().__init__(
-            f"it shows {len(boxes)} people. Say who is meant, with --pick=NUMBER or --box (in a request: pick or box). From the left:{listed}"
-        )
+        super().__init__(f"it shows {len(boxes)} people. Give --pick=NUMBER or --box. From the left:{listed}")
         self.boxes = boxes
 
 
