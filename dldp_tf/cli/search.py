@@ -66,9 +66,13 @@ def main(
     problems = []
     if case.clips:
         ranks = case.ranks_among(results.matches)
+        if not ranks:
+            advice = "No match is judged the same person; name some with --clip_ranks."
+            print(f"Nothing was written to {printable(case.clips)}. {advice}", file=sys.stderr)
+            return 1
+        replaced = " They replace an earlier case." if check_case_folder(case.clips) else ""
         problems = write_case(case.clips, results, ranks, reader, blur=case.blur)
-        advice = "" if ranks else " None is judged the same person; name some with --clip_ranks."
-        print(f"Matches handed over in {printable(case.clips)}: {len(ranks)}.{advice}", file=sys.stderr)
+        print(f"Matches handed over in {printable(case.clips)}: {len(ranks)}.{replaced}", file=sys.stderr)
     return 1 if results.skipped or problems else 0
 
 

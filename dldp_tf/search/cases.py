@@ -26,6 +26,7 @@ from dldp_tf.progress import progress
 from dldp_tf.search.blurring import blurred_still, people_in
 from dldp_tf.search.frames import as_jpeg, check_source, frame_of, outlined
 from dldp_tf.search.report import write_search_report
+from dldp_tf.search.wording import zone_text
 from dldp_tf.settings import Settings, setting
 from dldp_tf.storage import private_folder
 
@@ -34,10 +35,18 @@ if TYPE_CHECKING:
 
 TABLE_FILE, REPORT_FILE = "matches.csv", "report.html"
 CASE_TABLE = OutputKind("the table of a case", rb"(\xef\xbb\xbf)?rank,file,file_sha256,path,sha256,")
-_COLUMNS = (
-    "rank", "file", "file_sha256", "path", "sha256", "camera", "first_clock", "last_clock", "first_time", "last_time",
-    "clip_first_time", "clip_last_time", "judged_by", "score", "same_person", "person", "others_blurred", "problem",
+MATCH_COLUMNS = (
+    "rank", "score", "same_person", "path", "camera", "clock", "frame", "time", "first_time", "last_time", "track",
+    "x", "y", "width", "height", "first_clock", "last_clock", "person", "time_zone", "judged_by",
 )  # fmt: skip
+_FILE_COLUMNS = ("rank", "file", "file_sha256", "path", "sha256")
+_COLUMNS = (
+    *dict.fromkeys(_FILE_COLUMNS + MATCH_COLUMNS),
+    "clip_first_time",
+    "clip_last_time",
+    "others_blurred",
+    "problem",
+)
 _REPORT_SIDE = 560
 _STILL_SIDE = 3840
 
@@ -58,6 +67,17 @@ class CaseSettings(Settings):
         if beyond := [rank for rank in self.clip_ranks if rank > len(matches)]:
             raise InputError(f"clip_ranks has {beyond[0]}, but there are {len(matches)} matches; see --top_k.")
         return sorted(set(self.clip_ranks)) or [rank for rank, match in enumerate(matches, 1) if match.same_person]
+
+
+def table_row(match: Match) -> dict[str, Any]:
+    """What every table of matches says of one, but for its rank."""
+    row, start = match.as_json(), match.appearance.source.start
+    row |= dict(zip(("x", "y", "width", "height"), row.get("box", ()), strict=False))
+    return row | {
+        "path": printable(match.path),
+        "time_zone": None if start is None else zone_text(start),
+        "judged_by": "user" if match.confirmed else None if match.same_person is None else "model",
+    }
 
 
 def check_case_folder(folder: Path, inputs: Iterable[Path] = ()) -> list[Path]:
@@ -97,7 +117,10 @@ def write_case(
 
     No confirmation may have had a part in `results`, whose scores and verdicts are given as the model's. `unranked`
     are further matches of the user's, which get neither. An earlier case is replaced once this one is whole.
+    With nothing to hand over, the folder is left alone.
     """
+    if not (ranks or unranked):
+        return []
     chosen: dict[int | str, Match] = {rank: results.matches[rank - 1] for rank in ranks}
     chosen |= {f"u{n}": dataclasses.replace(match, same_person=None) for n, match in enumerate(unranked, 1)}
     # Only the user can have chosen a match that the model did not accept.
@@ -110,13 +133,12 @@ def write_case(
         draft = Path(name)
         for rank, match in progress(list(zip(chosen, matches, strict=True)), label="clips", unit="matches"):
             standing = {"rank": rank} if isinstance(rank, int) else {"score": None}
-            judged = match.as_json() | standing | {"judged_by": "user" if match.confirmed else "model"}
             legs = _legs(results.gallery, match.appearance)
             for number, leg in enumerate(legs, 1):
                 place = (f"{rank:03}" if isinstance(rank, int) else rank) + f"_{number:02}" * (len(legs) > 1)
                 stem = draft / "-".join([place, *re.findall(r"\w+", leg.source.path.stem)])[:60]
                 facts, still = _hand_over(stem, leg, reader, blur, hash_of)
-                rows.append(judged | leg.as_json() | facts)
+                rows.append(table_row(dataclasses.replace(match, appearance=leg)) | standing | facts)
                 if still and number == 1:
                     frames[rank] = still
         table = reports.csv_text([_COLUMNS, *([row.get(column) for column in _COLUMNS] for row in rows)])

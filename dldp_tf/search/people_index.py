@@ -14,7 +14,9 @@ from dldp_tf.index.filters import Filters
 from dldp_tf.index.segments import UnreadableIndexError
 from dldp_tf.index.store import Store, as_text
 from dldp_tf.index.writer import Writer, writing
+from dldp_tf.ingest.records import Appearance, printable
 from dldp_tf.search.people import People, Person, in_route_order
+from dldp_tf.search.wording import when_text
 
 ATTEMPTS = 8  # a writer may replace a segment between a reader's look at the list and at the files
 _LARGEST_ID = 2**63 - 1
@@ -102,8 +104,9 @@ class PeopleIndex(Store):
             if pair := stored.in_view_together(database, appearances):
                 first, second = database.appearances(pair, crops=False)
                 raise InputError(
-                    f"appearances {first.key} and {second.key} are in view together, so they are two people. "
-                    "Split one of them off first."
+                    f"{_named(first, members.people[members.appearances == pair[0]][0])} and "
+                    f"{_named(second, members.people[members.appearances == pair[1]][0])} are in view together, "
+                    "so they are two people. Split one of them off first."
                 )
             stored.pin(database, appearances, heir)
             stored.record_merges(database, dict.fromkeys(others, heir))
@@ -206,6 +209,11 @@ def refuse_former_id(id: int, current: int) -> None:
 
 def _person(database: Database, id: int, appearances: np.ndarray) -> Person:
     return Person(id, in_route_order(database.appearances(appearances.tolist(), crops=False)))
+
+
+def _named(seen: Appearance, person: int) -> str:
+    place = printable(seen.source.camera or seen.source.path.name)
+    return f"person {person} ({place} {when_text(seen)}".rstrip() + ")"
 
 
 def _listed(keys: Iterable[str]) -> Iterable[str]:

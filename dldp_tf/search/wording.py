@@ -5,7 +5,7 @@ from datetime import datetime
 from dldp_tf.index.filters import Filters
 from dldp_tf.ingest.records import Appearance, Match, printable
 
-_VERDICTS = {True: "same person", False: "unconfirmed", None: ""}
+_VERDICTS = {True: "same person", False: "not sure", None: ""}
 
 
 def verdict_text(match: Match) -> str:

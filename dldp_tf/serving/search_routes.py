@@ -22,7 +22,7 @@ from dldp_tf.index.segments import UnreadableIndexError
 from dldp_tf.ingest.reading import Reader
 from dldp_tf.ingest.records import Match, printable
 from dldp_tf.runtime.embeddings import Embeddings
-from dldp_tf.search.cases import write_case
+from dldp_tf.search.cases import MATCH_COLUMNS, table_row, write_case
 from dldp_tf.search.framing import frame_query, with_lower_half
 from dldp_tf.search.ranking import cut_query
 from dldp_tf.search.results import Results
@@ -36,9 +36,6 @@ from dldp_tf.site.threshold import FALSE_ALARM_RATE
 _CHANGE_SECONDS = 3  # how long a search waits while the index's folder is being replaced
 _MOST_MATCHES = 1000
 _LARGE_CROP = 2**21  # bytes; it waits for its batch at the size that the model would give it
-_CSV_COLUMNS = ("score", "same_person", "path", "camera", "clock", "frame", "time", "first_time", "last_time", "track")
-_CSV_BOX = ("x", "y", "width", "height")
-_CSV_LAST_COLUMNS = ("first_clock", "last_clock", "person", "confirmed")
 
 
 class QueryPicture(Body):
@@ -121,13 +118,9 @@ def search_routes(service: Service) -> APIRouter:
     @router.post("/search.csv", response_class=Response)
     async def search_as_csv(request: SearchRequest) -> Response:
         """The same search as a table for spreadsheets."""
-        columns = ["rank", *_CSV_COLUMNS, *_CSV_BOX, *_CSV_LAST_COLUMNS]
-        rows = [
-            {**_match_json(m), "confirmed": m.confirmed, "rank": rank, "path": printable(m.path)}
-            | dict(zip(_CSV_BOX, m.as_json().get("box", ()), strict=False))
-            for rank, m in enumerate((await find(request))[1].matches, 1)
-        ]
-        text = reports.csv_text([columns, *([row.get(column) for column in columns] for row in rows)])
+        matches = (await find(request))[1].matches
+        rows = [table_row(match) | _withheld(match) | {"rank": rank} for rank, match in enumerate(matches, 1)]
+        text = reports.csv_text([MATCH_COLUMNS, *([row.get(column) for column in MATCH_COLUMNS] for row in rows)])
         return Response(text.encode("utf-8-sig"), media_type="text/csv")  # Excel needs the mark to read UTF-8.
 
     @router.post("/case", response_class=Response)
@@ -208,13 +201,15 @@ async def _embedded(service: Service, served: Served, groups: list[list]) -> Emb
     return Embeddings.concatenate([group.pooled() for group in embedded]) if embedded else None
 
 
-def _match_json(match: Match) -> dict[str, Any]:
+def _withheld(match: Match) -> dict[str, Any]:
     """A confirmed match is part of the query, so its score and verdict would only echo the user."""
-    return match.as_json() | ({"score": None, "same_person": None} if match.confirmed else {})
+    return {"score": None, "same_person": None} if match.confirmed else {}
 
 
 def _as_json(results: Results) -> dict[str, Any]:
-    cards = {m.appearance.key: card(m.appearance, _match_json(m)) for m in [*results.confirmed, *results.matches]}
+    cards = {
+        m.appearance.key: card(m.appearance, m.as_json() | _withheld(m)) for m in [*results.confirmed, *results.matches]
+    }
     return results.as_json() | {
         "matches": [cards[match.appearance.key] for match in results.matches],
         "route": [cards[match.appearance.key] for match in results.route],

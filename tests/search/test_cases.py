@@ -60,6 +60,17 @@ def test_a_changed_source_gives_the_crop_and_says_why(dldp, index, crops, tmp_pa
     assert "moved or changed" in row["problem"]
 
 
+def test_with_nothing_to_hand_over_an_earlier_case_stays(dldp, index, crops, tmp_path):
+    search = {"query": pictures_in(crops)[0], "gallery": index.folder, "clips": (case := tmp_path / "case")}
+    dldp("search", **search, clip_ranks=1)
+    assert "replace an earlier case" in dldp("search", **search, clip_ranks=f"1,{len(index)}").err
+    assert [(row["judged_by"], row["same_person"]) for row in table_of(case)] == [("model", "True"), ("user", "False")]
+    before = {path: path.read_bytes() for path in case.iterdir()}
+    done = dldp("search", **search, since="2030-01-01")
+    assert (done.status, "Nothing was written" in done.err) == (1, True)
+    assert {path: path.read_bytes() for path in case.iterdir()} == before
+
+
 def test_a_case_replaces_nothing_of_the_users(dldp, index, crops, tmp_path):
     search = {"query": pictures_in(crops)[0], "gallery": index.folder, "clip_ranks": 1}
     case = tmp_path / "case"

@@ -98,6 +98,7 @@ def test_splits_and_merges_outlast_regrouping(dldp, index):
     ("flags", "message"),
     [
         ({"merge": "1,2"}, "in view together"),
+        ({"merge": "1,2"}, "person 1 (gate 2026-05-17 "),
         ({"merge": "1,1"}, "two or more"),
         ({"merge": "1,2", "camera": "gate"}, "does not apply"),
         ({"person": 10**30}, "has no person"),

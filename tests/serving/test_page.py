@@ -22,7 +22,9 @@ from dldp_tf.data.boxes import cut_out
 from dldp_tf.data.pictures import read_picture
 from dldp_tf.data.rendered.recordings import record_segments
 from dldp_tf.detection.loading import DetectorSettings
+from dldp_tf.search.cases import MATCH_COLUMNS
 from dldp_tf.search.frames import frame_at
+from dldp_tf.search.report import write_search_report
 from tests.galleries import pictures_in, wait_for
 from tests.serving.browsing import *  # noqa: F403
 from tests.serving.browsing import (
@@ -88,6 +90,7 @@ def main_path(page, site, query, video):
     press(page, "Hand over…")
     with zipfile.ZipFile(downloaded(page, "Download the case")) as case:
         [row] = rows_of(case.read("case/matches.csv"))
+        assert set(row) > set(MATCH_COLUMNS)
         assert (row["rank"], row["judged_by"]) == (str(rank), "user")
         assert float(row["score"]) == pytest.approx(matches[rank - 1].score, abs=1e-3)
         assert "7 appearances with no filter" in case.read("case/report.html").decode()
@@ -141,7 +144,9 @@ def test_choices_refine_the_search_and_the_route_follows_them(page, site, query)
 
     expect(page.locator("#status")).to_contain_text("1 confirmed by you")
     rows = rows_of(downloaded(page, "Download CSV").read_bytes())
-    assert [(row["score"], row["same_person"]) for row in rows if row["confirmed"] == "true"] == [("", "")]
+    assert [(row["score"], row["same_person"]) for row in rows if row["judged_by"] == "user"] == [("", "")]
+    assert tuple(rows[0]) == MATCH_COLUMNS
+    assert {row["same_person"] for row in rows} <= {"True", "False", ""}
 
     keys = [match.appearance.key for match in matches]
     press(page, f"Reject match {keys.index(stranger.appearance.key) + 1}")
@@ -405,6 +410,48 @@ def test_on_a_phone_results_and_errors_are_in_sight_and_fingers_work(visit, scen
     give(page, tmp_path / "notes.jpg")
     expect(page.get_by_role("alert")).to_contain_text("notes.jpg is not a picture")
     expect(page.get_by_role("alert")).to_be_in_viewport()
+
+
+def test_on_a_phone_a_view_that_is_chosen_comes_into_sight(visit, query):
+    page = visit(**PHONE)
+    give(page, query)
+    expect(page.locator(".match")).to_have_count(7)
+    page.locator("#filter-panel").evaluate("panel => panel.open = true")
+    press(page, "People")
+    expect(page.locator("#people .card").first).to_be_in_viewport()
+
+
+def test_enter_on_reject_never_goes_on_to_confirm(page, query):
+    give(page, query)
+    page.get_by_label("Reject match 2").focus()
+    for left in (6, 5):
+        page.keyboard.press("Enter")
+        expect(page.locator(".match")).to_have_count(left)
+        expect(page.locator("#results")).to_have_attribute("aria-busy", "false")
+        expect(page.get_by_label("Reject match 2")).to_be_focused()
+    expect(page.locator("#confirmed")).to_be_hidden()
+
+
+def test_a_source_that_has_moved_is_not_offered_for_playing(visit, serve, model, video, query, tmp_path):
+    index, copy = Index(tmp_path / "index", model), Path(shutil.copy(video.path, tmp_path))
+    index.add(copy, detection=DetectorSettings(detector=str(video.boxes_file)))
+    copy.unlink()
+    give(page := visit(serve(index=index.folder).base_url), query)
+    press(page, "Open match 1 in its frame")
+    expect(page.locator("#viewer [role=status]")).to_contain_text("moved or changed")
+    expect(page.locator("#play")).to_be_hidden()
+    expect(page.locator("#pick-here")).to_be_hidden()
+
+
+def test_no_label_of_a_reports_timeline_is_cut_off(browser, site, query, tmp_path):
+    write_search_report(tmp_path / "report.html", site.results(query))
+    with browser.new_page(**PHONE) as page:
+        page.set_content((tmp_path / "report.html").read_text())
+        page.add_style_tag(content=".axis span { display: block !important }")
+        axis, labels = page.locator(".axis").bounding_box(), page.locator(".axis time").all()
+        assert len(labels) > 2
+        for box in (label.bounding_box() for label in labels):
+            assert axis["x"] <= box["x"] <= axis["x"] + axis["width"] - box["width"] + 1
 
 
 def test_the_first_match_is_a_few_keys_away(page, query):

@@ -174,7 +174,7 @@ def test_a_confirmed_match_is_not_scored_against_itself(serve, index, crops):
     assert listed == [(None, None)] * 2
     table = client.post("/api/search.csv", json={"query": [query], **body}).content.decode("utf-8-sig")
     rows = csv.DictReader(table.splitlines())
-    assert [(row["score"], row["same_person"]) for row in rows if row["confirmed"] == "True"] == [("", "")]
+    assert [(row["score"], row["same_person"]) for row in rows if row["judged_by"] == "user"] == [("", "")]
 
 
 def test_a_search_says_what_it_did_not_cover(serve, index, scenes):

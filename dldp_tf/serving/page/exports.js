@@ -6,18 +6,27 @@ import { shownMatches } from "./matches.js";
 import { state } from "./state.js";
 import { counted } from "./wording.js";
 
+// As the server's tables have them.
 const COLUMNS = [
-  "rank", "score", "same_person", "confirmed", "person", "path", "camera", "first_clock", "last_clock", "time_zone",
-  "clock", "frame", "time", "first_time", "last_time", "track",
+  "rank", "score", "same_person", "path", "camera", "clock", "frame", "time", "first_time", "last_time", "track",
+  "x", "y", "width", "height", "first_clock", "last_clock", "person", "time_zone", "judged_by",
 ];
 
 /** Text that a spreadsheet would run as a formula stands behind an apostrophe. */
-const cell = (value) => (typeof value === "string" ? `"${value.replace(/^(?=\s*[=+\-@])/, "'").replaceAll('"', '""')}"` : (value ?? ""));
+function cell(value) {
+  if (typeof value === "boolean") return value ? "True" : "False";
+  return typeof value === "string" ? `"${value.replace(/^(?=\s*[=+\-@])/, "'").replaceAll('"', '""')}"` : (value ?? "");
+}
+
+function rowOf(match) {
+  const [x, y, width, height] = match.box ?? [];
+  const judged_by = match.confirmed ? "user" : match.same_person === null ? null : "model";
+  const row = { ...match, x, y, width, height, judged_by, time_zone: match.first_clock && state.index.time_zone };
+  return COLUMNS.map((name) => cell(row[name]));
+}
 
 $("#csv").onclick = firstClick(() => {
-  const rows = shownMatches().map((match) => ({ ...match, time_zone: match.first_clock && state.index.time_zone }))
-    .map((match) => [...COLUMNS.map((name) => match[name]), ...(match.box ?? Array(4).fill(null))].map(cell));
-  const lines = [[...COLUMNS, "x", "y", "width", "height"], ...rows].map((row) => `${row.join()}\r\n`);
+  const lines = [COLUMNS, ...shownMatches().map(rowOf)].map((row) => `${row.join()}\r\n`);
   download(new Blob(["\ufeff", ...lines], { type: "text/csv" }), "matches.csv"); // Excel needs the mark to read UTF-8.
 });
 

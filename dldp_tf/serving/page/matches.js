@@ -18,7 +18,7 @@ export function shownMatches() {
 
 function card(match) {
   const name = `match ${match.rank}`;
-  const mark = match.confirmed ? "✓ confirmed" : { true: "same person", false: "unconfirmed" }[match.same_person];
+  const mark = match.confirmed ? "✓ confirmed" : { true: "same person", false: "not sure" }[match.same_person];
   const action = (label, run) => button({ ariaLabel: `${label} ${name}` }, run, label);
   const made = element(
     "li",
@@ -45,15 +45,17 @@ function card(match) {
   return made;
 }
 
-/** Keeps the keyboard on its match, or if that has gone, on the one in its place. */
+/** Keeps the keyboard on its match, or if that has gone, on the one in its place, and on the same action. */
 function showCards(matches) {
   const list = $("#results");
   const focused = document.activeElement.closest(".match");
   const place = [...list.children].indexOf(focused);
+  const actionsOf = (match) => [...match.querySelectorAll(".actions button")];
+  const action = focused && actionsOf(focused).indexOf(document.activeElement);
   list.replaceChildren(...matches.map(card));
   if (!focused) return;
   const next = [...list.children].find(({ dataset }) => dataset.id === focused.dataset.id) ?? list.children[place];
-  (next ? $(".actions button", next) : $("#results-title")).focus({ preventScroll: true });
+  (next ? (actionsOf(next)[action] ?? $(".open", next)) : $("#results-title")).focus({ preventScroll: true });
 }
 
 function emptyText({ index, found }) {

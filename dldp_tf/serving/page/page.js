@@ -28,7 +28,13 @@ watch(["error", "notice"], ({ error, notice }) => {
   $("#notice").textContent = notice;
 });
 
-for (const view of ["people", "search"]) $(`#to-${view}`).onclick = () => (state.view === view ? reload() : go({ view }));
+for (const view of ["people", "search"]) {
+  $(`#to-${view}`).onclick = () => {
+    if (state.view === view) reload();
+    else go({ view });
+    revealView();
+  };
+}
 $("#skip").onclick = revealView;
 $("#retry").onclick = () => state.error.retry();
 $("#dismiss").onclick = () => update({ error: null });

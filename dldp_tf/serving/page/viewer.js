@@ -11,6 +11,7 @@ const dialog = $("#viewer");
 const [image, video, status] = ["img", "video", "[role=status]"].map((selector) => $(selector, dialog));
 const nextSignal = latestOnly();
 let seen = null;
+let sourceGone = false;
 let part = null; // that plays: {legs, leg, start}. A track has a leg in each file that it crosses.
 
 async function show(media, path, waiting) {
@@ -22,7 +23,10 @@ async function show(media, path, waiting) {
     status.textContent = "";
     return true;
   } catch (error) {
-    if (!signal.aborted) status.textContent = error.message;
+    if (signal.aborted) return false;
+    status.textContent = error.message;
+    sourceGone = media === image && error.status === 404;
+    showButtons();
     return false;
   }
 }
@@ -31,14 +35,15 @@ const startsLeg = () => part.start <= part.legs[part.leg].first_time;
 const endsLeg = () => part.start + PART >= part.legs[part.leg].last_time;
 
 function showButtons() {
-  $("#play").hidden = !seen.frame || !video.hidden;
+  $("#play").hidden = sourceGone || !seen.frame || !video.hidden;
   $("#earlier").hidden = video.hidden || (startsLeg() && part.leg === 0);
   $("#later").hidden = video.hidden || (endsLeg() && part.leg === part.legs.length - 1);
-  $("#pick-here").hidden = !seen.box;
+  $("#pick-here").hidden = sourceGone || !seen.box;
 }
 
 export async function openViewer(appearance) {
   seen = appearance;
+  sourceGone = false;
   $("#viewer-title").textContent = [seen.camera, fileName(seen), spanParts(seen).join(" ")].filter(Boolean).join(" · ");
   showBlob(video, null);
   Object.assign(image, { src: seen.thumbnail, hidden: false });
