@@ -48,6 +48,7 @@ def main(
     from dldp_tf.cli.embed import check_embeddings_output, report
     from dldp_tf.index.own_model import model_for
     from dldp_tf.index.plans import Request
+    from dldp_tf.index.store import Store
     from dldp_tf.ingest.reading import Reader
     from dldp_tf.runtime.model import Model
 
@@ -63,7 +64,7 @@ def main(
     assert options.index
     request = Request.of(kinds, labels, detection, video, given=given.names, strict=True)
     added = bulk_index(options.index, reader.model, options.input, request, cluster)
-    print(added.summary())
+    print(added.summary(gaps=False), Store(options.index).summary(), sep="\n")
     return 1 if added.skipped else 0
 
 

@@ -64,7 +64,7 @@ def test_worker_processes_give_the_local_index_although_one_is_killed(
         flags |= {"scheduler": cluster.scheduler_address, "shard_size": 7, "workdir": tmp_path / "shared"}
         bulk = dldp("bulk", index=tmp_path / "bulk", **flags)
     assert (tmp_path / "killed").exists()
-    assert (bulk.status, bulk.out.splitlines()[-1]) == (1, local.out.splitlines()[-1])
+    assert (bulk.status, bulk.out) == (1, local.out.replace(str(tmp_path / "local"), str(tmp_path / "bulk")))
     assert_same_index(Index(tmp_path / "bulk", model), Index(tmp_path / "local", model))
     assert not any((tmp_path / "shared").iterdir())
     assert (tmp_path / "shared").stat().st_mode & 0o077 == 0
