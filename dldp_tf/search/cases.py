@@ -149,7 +149,7 @@ def write_case(
             path.unlink()
         for path in list(draft.iterdir()):
             path.replace(folder / path.name)
-    return [row["problem"] for row in rows if "problem" in row]
+    return [str(row["problem"]) for row in rows if "problem" in row]
 
 
 def _legs(gallery: Path, seen: Appearance) -> list[Appearance]:

@@ -129,7 +129,7 @@ def search_routes(service: Service) -> APIRouter:
 
         Ranks, scores and verdicts are those of `query` alone, in the whole index.
         """
-        _, results, groups = await find(SearchRequest(confirmed=request.confirmed, top_k=1))
+        _, results, groups = await find(SearchRequest.model_validate({"confirmed": request.confirmed, "top_k": 1}))
         confirmed, results = results.confirmed, dataclasses.replace(results, matches=[])
         if request.query:
             scoring = {name: getattr(request, name) for name in Scoring.model_fields}
