@@ -2,15 +2,16 @@
 
 import bisect
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from dldp_tf.data.boxes import Detections, corners, intersection, iou
+from dldp_tf.data.boxes import Detections, corners
 from dldp_tf.detection.detector import Detector
+from dldp_tf.search.bystanders import HEAD, LOST, Look, bystanders, others_among
 
 if TYPE_CHECKING:
     from dldp_tf.video.decoding import Frame
@@ -19,7 +20,6 @@ _LOOKS_A_SECOND = 5
 _LINGER = 0.5  # seconds for which a box stays blurred, before and after, to bridge a missed detection
 _DOUBT = 0.5  # of the detector's threshold: a doubtful person is blurred too
 _MARGIN = 0.08  # around a box, in body heights
-_HEAD = 0.25  # the share of a box that shows the face
 _CELLS_A_BODY = 10  # a face is about one cell
 _LEAST_CELLS_A_FRAME = 40
 _MOTION_SIZE = (240, 135)
@@ -59,14 +59,16 @@ def survey(frames: Iterable["Frame"], detector: Detector) -> Survey:
     return Survey(times, people, np.median(greys, axis=0) if greys else np.zeros(_MOTION_SIZE[::-1]))
 
 
-def others_among(people: Detections, subject: np.ndarray | None) -> Detections:
-    """Leaves out the subject's own box, and doubtful boxes inside it, which are parts of the same body."""
-    if subject is None or not len(people):
-        return people
-    overlap = iou(people.boxes, subject[None])[:, 0]
-    inside = intersection(people.boxes, subject[None])[:, 0] > 0.8 * people.boxes[:, 2:].prod(axis=1)
-    own = (np.arange(len(people)) == overlap.argmax()) & (overlap > 0.4)
-    return people[~(own | (overlap > 0.8) | (inside & (people.scores < 1)))]
+def others_in(frames: Iterable["Frame"], around: Survey, subjects: Sequence[np.ndarray | None]) -> list[Detections]:
+    """Everyone but the subject at each of the survey's times, from its frames and the subject's box at those times."""
+
+    def motion() -> Iterator[np.ndarray]:
+        remaining = iter(frames)
+        for time in around.times:
+            image = Image.fromarray(next(frame for frame in remaining if frame.time >= time).pixels)
+            yield np.asarray(_moving(image, around).resize(image.size, Image.Resampling.NEAREST))
+
+    return bystanders([Look(*look) for look in zip(around.times, subjects, around.people, strict=True)], motion())
 
 
 def blurred_frame(
@@ -75,8 +77,7 @@ def blurred_frame(
     """`others` holds everyone but the subject, for each of the survey's times."""
     nearby = others[bisect.bisect_left(around.times, time - _LINGER) : bisect.bisect(around.times, time + _LINGER)]
     before, after = bisect.bisect(around.times, time + 1e-4) - 1, bisect.bisect_left(around.times, time - 1e-4)
-    moving = Image.fromarray(np.abs(_grey(image) - around.background) > _MOTION_LEVELS).convert("L")
-    mask = moving.filter(ImageFilter.BoxBlur(2)).point(lambda level: 255 * (level > 25))
+    mask = _moving(image, around).convert("L").filter(ImageFilter.BoxBlur(2)).point(lambda level: 255 * (level > 25))
     return _blurred(
         image, mask.resize(image.size, Image.Resampling.NEAREST), subject, nearby, others[max(before, 0) : after + 1]
     )
@@ -101,9 +102,11 @@ def _blurred(
         _fill(mask, corners(subject[None]), 0)
         for people in present:
             # Whoever stands lower in the picture is in front. Of someone behind, the face may still show.
-            hidden = people.boxes[people.scores >= 1]
-            hidden[hidden[:, 1] + hidden[:, 3] < subject[1] + subject[3], 3] *= _HEAD
+            hidden = people.boxes[people.scores == 1]
+            hidden[hidden[:, 1] + hidden[:, 3] < subject[1] + subject[3], 3] *= HEAD
             _fill(mask, corners(hidden), 255)
+            for _, top, _, bottom in corners(people.boxes[people.scores == LOST]):
+                _fill(mask, np.array([[subject[0], top - _MARGIN * subject[3], subject[0] + subject[2], bottom]]), 255)
     cell = math.ceil(max(image.height / _LEAST_CELLS_A_FRAME, *boxes[:, 3] / _CELLS_A_BODY, 6))
     coarse = image.reduce(cell).filter(ImageFilter.BoxBlur(0.5))
     covered = (0, 0, image.width / cell, image.height / cell)
@@ -114,6 +117,10 @@ def _fill(mask: Image.Image, rectangles: np.ndarray, level: int) -> None:
     draw = ImageDraw.Draw(mask)
     for rectangle in rectangles.tolist():
         draw.rectangle(rectangle, fill=level)
+
+
+def _moving(image: Image.Image, around: Survey) -> Image.Image:
+    return Image.fromarray(np.abs(_grey(image) - around.background) > _MOTION_LEVELS)
 
 
 def _grey(image: Image.Image) -> np.ndarray:

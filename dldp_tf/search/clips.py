@@ -15,7 +15,7 @@ from dldp_tf.detection.detector import Detector
 from dldp_tf.errors import InputError
 from dldp_tf.ingest.reading import Reader, open_source
 from dldp_tf.ingest.records import Appearance, InputFile
-from dldp_tf.search.blurring import Survey, blurred_frame, others_among, survey
+from dldp_tf.search.blurring import Survey, blurred_frame, others_in, survey
 from dldp_tf.search.frames import check_source, outlined
 
 MARGIN_SECONDS = 1.0
@@ -56,14 +56,16 @@ def write_clip(
     trail, around, others = seen.trail, None, []
     if blur or trail is None:
         best = seen.time or 0
+        surveyed = min(first, best), max(last, best)
         try:
-            around = survey(video.frames_between(min(first, best), max(last, best)), detector_of(seen.source, reader))
+            around = survey(video.frames_between(*surveyed), detector_of(seen.source, reader))
         except (InputError, OSError):
             if blur:
                 raise
             around = Survey([], [], np.empty(0))  # It still plays, with the box on its best frame alone.
         trail = _followed(seen, around) if trail is None else trail
-        others = [others_among(people, box_at(trail, t)) for t, people in zip(around.times, around.people, strict=True)]
+        if blur:
+            others = others_in(video.frames_between(*surveyed), around, [box_at(trail, t) for t in around.times])
     times: list[float] = []
     stills: list[Image.Image] = []
 
