@@ -3,6 +3,7 @@
 Where people overlap, a detector errs both ways: it draws one box around two of them, or two boxes on one.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ _JITTER, _SPEED = 0.15, 1.0  # of a person's box from look to look, in body heig
 _UNLINKED = 2.0  # dearer than any link
 _TOUCHING, _SWALLOWED = 0.25, 0.6  # shares of a box that lie in the subject's
 _REACH = 0.3  # beside the subject's box, in body heights: where someone who comes out of it is first seen
+_MOST_SAMPLES = 20  # masks of motion held in memory
 _STILL = 0.2  # the greatest share of scenery that seems to move
 
 
@@ -55,20 +57,20 @@ def bystanders(looks: Sequence[Look], motion: Iterable[np.ndarray]) -> list[Dete
     A score of 1 marks those to be blurred inside the subject's box too, and `LOST` a place where a head may be.
     """
     looks = [look._replace(people=others_among(look.people, look.subject)) for look in looks]
-    sure = Detections.joined(
-        Detections(people.boxes, np.full(len(people), number))[people.scores >= 1]
-        for number, (_, _, people) in enumerate(looks)
-    )
-    subjects = np.array([np.full(4, np.nan) if look.subject is None else look.subject for look in looks])
-    kept = []
-    for look, moving in zip(looks, motion, strict=True):
-        second = [
-            _adds_only_scenery(box, look.subject, moving) and _is_empty_otherwise(box, subjects, sure)
-            for box in look.people.boxes
-        ]
-        kept.append(look._replace(people=look.people[~np.array(second, bool)]))
+    samples, suspects = [], []
+    for number, (look, moving) in enumerate(zip(looks, motion, strict=True)):
+        suspects.append([_adds_only_scenery(box, look.subject, moving) for box in look.people.boxes])
+        if look.subject is not None and number % math.ceil(len(looks) / _MOST_SAMPLES) == 0:
+            samples.append((look, moving))
+    kept, spare = [], []
+    for look, suspect in zip(looks, suspects, strict=True):
+        second = np.array(suspect, bool)
+        second[second] = [_is_scenery_otherwise(box, look.subject, samples) for box in look.people.boxes[second]]
+        kept.append(look._replace(people=look.people[~second]))
+        spare.append(Detections(look.people.boxes[second], np.zeros(second.sum())))  # still blurred outside the box
     forwards, backwards = _unseen(kept), _unseen(kept[::-1])[::-1]
-    return [Detections.joined(parts) for parts in zip((x.people for x in kept), forwards, backwards, strict=True)]
+    parts = zip((look.people for look in kept), spare, forwards, backwards, strict=True)
+    return [Detections.joined(each) for each in parts]
 
 
 def _adds_only_scenery(box: np.ndarray, subject: np.ndarray | None, moving: np.ndarray) -> bool:
@@ -83,11 +85,20 @@ def _adds_only_scenery(box: np.ndarray, subject: np.ndarray | None, moving: np.n
     return bool(shown.size > 0.2 * beyond.size and shown.mean() < _STILL)
 
 
-def _is_empty_otherwise(box: np.ndarray, subjects: np.ndarray, sure: Detections) -> bool:
-    """Whether nobody stands there while the subject is elsewhere. In `sure`, a score is the look's number."""
-    away = np.flatnonzero(covered_share(box[None], subjects)[0] < 0.1)
-    taken = sure.scores[iou(sure.boxes, box[None])[:, 0] > 0.5]
-    return bool(len(away) and np.isin(away, taken).mean() < 0.3)
+def _is_scenery_otherwise(
+    box: np.ndarray, subject: np.ndarray | None, samples: Sequence[tuple[Look, np.ndarray]]
+) -> bool:
+    """Whether the rest of the box looks the same, and holds nobody, while the subject is elsewhere.
+
+    Someone who stands still for long passes for background, but is then either detected there or missed from it.
+    """
+    alike = [
+        _adds_only_scenery(box, subject, moving)
+        and not (iou(look.people.boxes[look.people.scores >= 1], box[None]) > 0.5).any()
+        for look, moving in samples
+        if _share_in(box[None], look.subject).item() < 0.1
+    ]
+    return sum(alike) > len(alike) / 2
 
 
 def _unseen(looks: Sequence[Look]) -> list[Detections]:

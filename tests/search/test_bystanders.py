@@ -80,10 +80,13 @@ def test_a_second_box_on_the_subject_and_scenery_leaves_them_sharp():
     assert heads_kept(filmed(subject), found, subject, subject).min() > 0.9
 
 
-@pytest.mark.parametrize("stands", [True, False], ids=["standing still", "walking along"])
-def test_a_real_person_under_such_a_box_is_blurred(stands):
-    subject = walk((0, 20), (12, 200), (22, 200), (34, 400), top=120)
-    other = walk((0, 218), (34, 218), top=124) if stands else subject + np.array([18, 4, 0, 0])
+@pytest.mark.parametrize(
+    "places",
+    [[(0, 222), (34, 222)], [(0, 42), (8, 222), (30, 222), (34, 122)], [(0, 420), (8, 222), (30, 222), (34, 320)]],
+    ids=["standing still", "walking along", "meeting for long"],
+)
+def test_a_real_person_under_such_a_box_is_blurred(places):
+    subject, other = walk((0, 20), (8, 200), (30, 200), (34, 100), top=120), walk(*places, top=124)
     found = [[[*a, 1], [*b, 1]] for a, b in zip(subject, other, strict=True)]
     assert heads_kept(filmed(subject, other), found, subject, other).max() < 0.3
 
