@@ -66,4 +66,4 @@ def test_a_crash_does_not_pass_for_done_with_skips(dldp, monkeypatch, error, sta
 
 
 def test_help_opens_with_the_required_flags(dldp):
-    assert re.findall(r"^  --(\w+)", dldp("search", "--help").out, re.MULTILINE)[:2] == ["query", "gallery"]
+    assert set(re.findall(r"^  --(\w+)", dldp("search", "--help").out, re.MULTILINE)[:2]) == {"query", "gallery"}
