@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from dldp_tf.data.boxes import Detections, corners, covered_share, cut_out, iou
 
@@ -114,7 +113,9 @@ def _unseen(looks: Sequence[Look]) -> list[Detections]:
         sure, expected = people.scores >= 1, known + velocity * elapsed
         swallowed = apart & (np.maximum(_share_in(known, subject), _share_in(expected, subject)) > _SWALLOWED)
         before, now = _links(known, people, elapsed)
-        trusted = sure[now] | ~swallowed[before]  # A doubtful box there may as well be on the subject.
+        # There, a doubtful box may as well be on the subject, and one a step away on a neighbour.
+        overlap = np.maximum(iou(known, people.boxes), iou(expected, people.boxes))[before, now]
+        trusted = ~swallowed[before] | (sure[now] & (overlap > 0.3))
         before, now = before[trusted], now[trusted]
         swallowed[before] = False
         continued, was_apart = np.isin(np.arange(len(people)), now), np.zeros(len(people), bool)
@@ -124,7 +125,6 @@ def _unseen(looks: Sequence[Look]) -> list[Detections]:
         lost = [person for person in lost if abs(time - looks[person.since].time) <= _HIDDEN_SECONDS]
         if subject is not None:
             feet = subject[1] + subject[3]
-            lost += [_Lost(number, feet - top, height) for _, top, _, height in known[swallowed]]
             beside = _share_in(people.boxes, subject + _REACH * subject[3] * np.array([-1, 0, 2, 0])) > _TOUCHING
             for row in np.flatnonzero(sure & ~continued & beside):
                 _, top, _, height = people.boxes[row]
@@ -133,6 +133,7 @@ def _unseen(looks: Sequence[Look]) -> list[Detections]:
                     person, was_apart[row] = lost.pop(np.argmin(gaps)), True
                     for between in range(person.since, number):
                         found[between] += person.strip(looks[between].subject)
+            lost += [_Lost(number, feet - top, height) for _, top, _, height in known[swallowed]]
             for person in lost:
                 if abs(time - looks[person.since].time) <= _PRESUMED_SECONDS:
                     found[number] += person.strip(subject)
@@ -144,6 +145,8 @@ def _unseen(looks: Sequence[Look]) -> list[Detections]:
 
 def _links(known: np.ndarray, people: Detections, elapsed: float) -> tuple[np.ndarray, np.ndarray]:
     """The rows in `known` and in `people` of the same persons: near ones, and sure ones rather than doubtful."""
+    from scipy.optimize import linear_sum_assignment  # Slow to import, and only a hand-over needs it.
+
     steps = np.abs(corners(known)[:, None] - corners(people.boxes)) / known[:, None, 3:]
     longest = _JITTER + _SPEED * elapsed
     costs = steps.mean(axis=2) / longest + (people.scores < 1) / 2

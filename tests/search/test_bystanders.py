@@ -97,3 +97,12 @@ def test_someone_lost_beside_the_subject_is_not_sought_in_their_box():
     looks = [Look(n / RATE, subject[n], people[n]) for n in range(10)]
     others = bystanders(looks, [np.ones((270, 480), bool)] * 10)
     assert [len(found) for found in others] == [1] * 5 + [0] * 5
+
+
+def test_a_neighbour_who_comes_out_is_not_taken_for_the_one_who_goes_in():
+    subject = walk((0, 358), (4, 198), top=120)
+    pair = [walk((0, left), (4, left), top=110) for left in (196, 236)]
+    found = [
+        [[*box, 1], *([*other[0], 1] for other in pair if abs(other[0, 0] - box[0]) > WIDTH / 2 - 2)] for box in subject
+    ]
+    assert heads_kept(filmed(*pair, subject), found, subject, *pair).max() < 0.3
