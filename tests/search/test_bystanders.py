@@ -101,8 +101,6 @@ def test_someone_lost_beside_the_subject_is_not_sought_in_their_box():
 
 def test_a_neighbour_who_comes_out_is_not_taken_for_the_one_who_goes_in():
     subject = walk((0, 358), (4, 198), top=120)
-    pair = [walk((0, left), (4, left), top=110) for left in (196, 236)]
-    found = [
-        [[*box, 1], *([*other[0], 1] for other in pair if abs(other[0, 0] - box[0]) > WIDTH / 2 - 2)] for box in subject
-    ]
-    assert heads_kept(filmed(*pair, subject), found, subject, *pair).max() < 0.3
+    other, neighbour = (walk((0, left), (4, left), top=110) for left in (196, 236))
+    found = [[[*box, 1], [*other[0], 1]] for box in subject[:-1]] + [[[*subject[-1], 1], [*neighbour[0], 1]]]
+    assert heads_kept(filmed(other, neighbour, subject), found, subject, other).max() < 0.3
