@@ -44,3 +44,8 @@ def test_the_rows_below_models_and_the_binaries_load_without_tensorflow():
     imports = ", ".join(".".join(path.relative_to(ROOT).with_suffix("").parts) for path in paths)
     code = f"import sys, {imports}; print([name for name in ('tensorflow', 'keras') if name in sys.modules])"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"
+
+
+def test_a_search_starts_without_the_slow_libraries():
+    code = "import sys, dldp_tf.cli.search; print([name for name in ('scipy', 'av', 'faiss') if name in sys.modules])"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"
