@@ -23,7 +23,7 @@ from dldp_tf.cli.command import run
 from dldp_tf.data.sources import load_dataset
 from dldp_tf.metrics.ranking import score_ranking
 from dldp_tf.quiet import start_tensorflow
-from dldp_tf.runtime.card import BUNDLED_MODELS
+from dldp_tf.runtime.card import BUNDLED_MODELS, CARD_FILE
 from dldp_tf.runtime.embeddings import unit_length
 from dldp_tf.training.settings import Recipe
 
@@ -93,7 +93,7 @@ def main(recipe: Recipe) -> None:
                 print(job, file=worker.stdin, flush=True)
                 return json.loads(worker.stdout.readline())
 
-            models = sorted(model.name for model in BUNDLED_MODELS.iterdir())
+            models = sorted(card.parent.name for card in BUNDLED_MODELS.glob(f"*/{CARD_FILE}"))
             # In turns, so that a slow minute on a shared machine falls on both sides.
             rounds = [ask("embedding") | {name: embedding_rate(crops, name) for name in models} for _ in range(ROUNDS)]
             peer_scoring, peer_training = ask("scoring"), ask("training")
