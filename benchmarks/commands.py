@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from dldp_tf.cli.command import BAD_INPUT
 from dldp_tf.data.sources import load_dataset
 
 
@@ -21,12 +22,12 @@ def command(stage: str, **flags: object) -> list[str]:
     return [sys.executable, "-m", "dldp_tf.cli.main", stage, *(f"--{name}={value}" for name, value in flags.items())]
 
 
-def measure(stage: str, **flags: object) -> Cost:
+def measure(stage: str, *, may_decline: bool = False, **flags: object) -> Cost:
     """From the command's start to its exit."""
     started = time.perf_counter()
     with subprocess.Popen(command(stage, **flags), stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    if status and not (may_decline and os.waitstatus_to_exitcode(status) == BAD_INPUT):
         raise SystemExit(f"dldp {stage} failed.")
     return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9)
 

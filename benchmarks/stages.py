@@ -34,7 +34,7 @@ def costs(pictures: int, folder: Path) -> dict[str, Cost]:
         "index": measure("index", model=model, input=crops, index=index),
         "search, the index": measure("search", model=model, query=query, gallery=index),
         "evaluate, with a report": measure("evaluate", model=model, dataset=table, report=folder / "report.html"),
-        "adapt": measure("adapt", model=model, dataset=table, workdir=folder / "adapted"),
+        "adapt": measure("adapt", may_decline=True, model=model, dataset=table, workdir=folder / "adapted"),
     }
 
 
