@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from dldp_tf import InputError
+from dldp_tf.data import boxes
 from dldp_tf.data.boxes import iou
 from dldp_tf.data.rendered.scenes import street_frames
-from dldp_tf.detection import boxes, detector, fast, loading
+from dldp_tf.detection import detector, fast, loading
 from dldp_tf.detection.loading import DetectorSettings, load_detector
 from dldp_tf.storage import packaged
 

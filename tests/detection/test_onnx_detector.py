@@ -89,5 +89,5 @@ def test_a_damaged_file_and_a_missing_extra_are_named(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="does not work as an ONNX detector"):
         load_detector(settings)
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(InputError, match=r"dldp-tf\[onnx\]"):
+    with pytest.raises(InputError, match=r"pip install .*\[onnx\]"):
         load_detector(settings)
