@@ -36,10 +36,11 @@ def test_a_bundled_models_card_agrees_with_the_plan_in_every_flag(name):
     assert set(PLAN["tests"]) < card.scores.keys()
 
 
-def test_the_cpu_test_of_the_paper_changes_only_sizes_and_lengths():
+def test_the_cpu_test_of_the_paper_changes_only_sizes_lengths_and_what_the_paper_leaves_open():
     published, shortened = (
         flags_of(*vars(parse_recipe("--flagfile=paper.cfg", *more)).values())
         for more in ([], ["--flagfile=paper_cpu.cfg"])
     )
     changed = {name for name in published if published[name] != shortened[name] and not name.endswith("_steps")}
-    assert changed == {"datasets", "backbone", "height", "width", "crop_margin", "dimensions", "discovery_rounds"}
+    sizes = {"datasets", "backbone", "height", "width", "crop_margin", "dimensions", "discovery_rounds"}
+    assert changed == sizes | {"batch_size", "dropout"}
