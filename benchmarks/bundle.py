@@ -14,14 +14,19 @@ from pathlib import Path
 from typing import Any
 
 from commands import command
+from PIL import Image
 
 from dldp_tf.cli.command import run
+from dldp_tf.data.boxes import cut_out
+from dldp_tf.data.pictures import list_pictures, read_picture
 from dldp_tf.data.sources import load_dataset
 from dldp_tf.errors import InputError
 from dldp_tf.evaluation.benchmark import evaluate
 from dldp_tf.runtime.model import load
+from dldp_tf.search.framing import with_margin
 from dldp_tf.settings import Settings, setting
-from dldp_tf.storage import packaged, private_folder
+from dldp_tf.storage import atomic, packaged, private_folder
+from dldp_tf.training.detector.annotations import MASK_ENDING, read_people
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,12 +37,31 @@ class Options(Settings):
     plan: Path = setting(packaged("flags") / "bundled.toml", help="The runs, and what each model's card says.")
 
 
+def crops_of(scenes: str, options: Options) -> Path:
+    """A folder of the upright people in a set of annotated scenes."""
+    source, folder = options.data_root / scenes, options.workdir / "crops" / scenes
+    if folder.exists():
+        return folder
+    with atomic(folder) as draft:
+        draft.mkdir()
+        for number, scene in enumerate(path for path in list_pictures(source) if not path.name.endswith(MASK_ENDING)):
+            pixels = read_picture(scene)
+            for person, box in enumerate(read_people(scene, source, pixels, ())):
+                if box[3] >= max(64, 1.6 * box[2]):
+                    Image.fromarray(cut_out(pixels, with_margin(box))).save(draft / f"{number}_{person}.png")
+    return folder
+
+
 def train(name: str, runs: dict[str, Any], options: Options) -> Path:
     """The run's model folder, after those of the runs that it leans on."""
     leans_on = {flag: runs[name][flag] for flag in ("teacher", "start_from") if flag in runs[name]}
     folders = {earlier: train(earlier, runs, options) for earlier in dict.fromkeys(leans_on.values())}
-    flags = {"data_root": options.data_root, "workdir": options.workdir / name}
+    flags: dict[str, object] = {"data_root": options.data_root, "workdir": options.workdir / name}
     flags |= {flag: folders[earlier] for flag, earlier in leans_on.items()}
+    unlabelled = [options.data_root / folder for folder in runs[name].get("unlabelled", [])]
+    unlabelled += [crops_of(folder, options) for folder in runs[name].get("unlabelled_scenes", [])]
+    if unlabelled:
+        flags["unlabelled"] = ",".join(map(str, unlabelled))
     own = [f"--{flag}={value}" for flag, value in flags.items()]
     if subprocess.run([*command("pipeline"), *runs[name]["flags"], *own], check=False).returncode:
         raise SystemExit(f"The run {name} did not finish.")

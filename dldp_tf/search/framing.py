@@ -58,7 +58,7 @@ def frame_query(picture: Picture, gallery: SomeCrops = tuple, pick: int | None =
     if len(people) > 1 and pick is None:
         raise SeveralPeopleError(people + np.array([left, top, 0, 0]))
     if len(people):
-        pixels = cut_out(pixels, _with_margin(people[(pick or 1) - 1]))
+        pixels = cut_out(pixels, with_margin(people[(pick or 1) - 1]))
     elif width > height > _LARGEST_CROP:
         raise InputError("it looks like a scene, but nobody was found in it. Give the person's box.")
     return with_lower_half(pixels, gallery)
@@ -111,7 +111,7 @@ def _subject(found: Detections, width: int, height: int) -> int | None:
     return int(rows[offsets[rows].argmin()]) if len(rows) else None
 
 
-def _with_margin(box: np.ndarray) -> np.ndarray:
+def with_margin(box: np.ndarray) -> np.ndarray:
     height = box[3] * (1 + 2 * _MARGIN)
     size = np.array([max(box[2], height / 2.2), height])
     return np.concatenate([box[:2] + (box[2:] - size) / 2, size])

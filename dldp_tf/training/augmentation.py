@@ -38,7 +38,8 @@ def augment(pixels: tf.Tensor, settings: BatchSettings, seed: tf.Tensor) -> tf.T
         for effect in (_loose_box, _occlusion, _low_resolution, _colour_cast):
             pixels = tf.ensure_shape(effect(pixels, draws, strength), shape)
     if settings.query_effects:
-        effects = (_hidden_legs, _upper_half, _far_too_large_box, _grey)
+        # Twice as often what framing a query cannot undo.
+        effects = (_hidden_legs, _hidden_legs, _grey, _grey, _upper_half, _far_too_large_box)
         choice = tf.cast(draws.between(0, len(effects) / settings.query_effects), tf.int32)
         branches = [lambda effect=effect: effect(pixels, draws) for effect in effects]
         return tf.ensure_shape(tf.switch_case(choice, branches, default=lambda: pixels), shape)

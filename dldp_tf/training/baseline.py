@@ -33,7 +33,7 @@ from dldp_tf.training.records import Vectors
 from dldp_tf.training.refit import refit_head
 from dldp_tf.training.run import WEIGHTS_FILE, Run, flags_of
 from dldp_tf.training.settings import Recipe
-from dldp_tf.training.teacher import TeacherVectors, prepare_lessons
+from dldp_tf.training.teacher import TeacherVectors, prepare_lessons, turn_to_teacher
 from dldp_tf.training.validation import describe_scores, validation_scores
 
 _LOG = logging.getLogger(__name__)
@@ -127,15 +127,19 @@ def _train(run: Run, recipe: Recipe, pool: Pool) -> keras.Model:
     lessons = prepare_lessons(pool, recipe, run.baseline)
     crops = lessons.crops
     feed = PictureFeed(crops, recipe.batches, untrained.input_shape[1:3])
+    earlier = earlier_models(recipe)
+    is_own_teacher = earlier.get("start_from") == earlier.get("teacher")
+    begins_trained = settings.start_from and not (run.baseline.folder / _CHECKPOINT_FILE).exists()
+    if lessons.vectors is not None and begins_trained and not is_own_teacher:
+        turn_to_teacher(untrained, feed, lessons.vectors)
     classifier = training_copy(_classifier(run, recipe, lessons, feed, untrained), recipe.learning.precision, strategy)
     network = training_copy(untrained, recipe.learning.precision, strategy)
     for stage in stages_of(network)[: settings.frozen_stages]:
         stage.trainable = False
     body, head = split_baseline(network, -1)
     if lessons.teacher:
-        earlier = earlier_models(recipe)
         # The teacher's own head is centred already, and batches of lookalikes would skew it.
-        _last_norm(network).trainable = earlier.get("start_from") != earlier["teacher"]
+        _last_norm(network).trainable = not is_own_teacher
     counts = len(crops), classifier.output_shape[1], len(pool.held_out)
     _LOG.info("Baseline: %d pictures of %d people; %d pictures held out.", *counts)
     losses, extra = find_losses(recipe.learning.losses), recipe.unlabelled_per_batch

@@ -7,6 +7,7 @@ discriminant analysis on the pooled features keeps it, and mutes what changes be
 import keras
 import numpy as np
 import scipy.linalg
+from sklearn.linear_model import Ridge
 
 from dldp_tf.models.backbones import stages_of
 from dldp_tf.training.pool import Crops
@@ -14,6 +15,7 @@ from dldp_tf.training.records import Vectors, blocks_of
 from dldp_tf.training.settings import BaselineSettings
 
 _MOST_CENTRED = 30_000  # pictures: enough for a mean and a variance
+_RIDGE = 0.1  # of a feature's usual variance
 
 
 def refit_head(head: keras.Model, features: np.ndarray | Vectors, crops: Crops, settings: BaselineSettings) -> None:
@@ -25,6 +27,16 @@ def refit_head(head: keras.Model, features: np.ndarray | Vectors, crops: Crops, 
     nuisance += settings.refit_camera_weight * between_cameras
     directions = scipy.linalg.eigh(wanted, nuisance, subset_by_index=(size - head.output_shape[1], size - 1))[1]
     set_head(head, directions, features[:: 1 + len(features) // _MOST_CENTRED])
+
+
+def turn_head(head: keras.Model, features: np.ndarray, targets: np.ndarray) -> None:
+    """Makes the head give `targets` [N, D] for `features` [N, F], as nearly as a ridge regression can."""
+    dense, norm = stages_of(head)
+    directions = Ridge(alpha=_RIDGE * len(features) * features.var(axis=0).mean()).fit(features, targets).coef_.T
+    # The weights keep their sizes, which decide how much a step of the optimiser changes them.
+    length = np.linalg.norm(norm.gamma)
+    set_head(head, directions * np.linalg.norm(dense.kernel) / np.linalg.norm(directions), features)
+    norm.gamma.assign(norm.gamma * length / np.linalg.norm(norm.gamma))
 
 
 def set_head(head: keras.Model, directions: np.ndarray, features: np.ndarray) -> None:

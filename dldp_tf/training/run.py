@@ -125,7 +125,8 @@ def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
     if "camera_effects" in flags:
         flags["query_effects"] = 0.0
     if "teacher" in flags:
-        flags |= {"similarity_imitation": 0.0, "online_teacher": False, "unlabelled": [], "unlabelled_per_batch": None}
+        flags |= {"similarity_imitation": 0.0, "online_teacher": False, "colour_seed": 0}
+        flags |= {"unlabelled": [], "unlabelled_per_batch": None}
     return record
 
 

@@ -83,6 +83,9 @@ class TeachingSettings(Settings):
         0, minimum=0, help="Draw a camera's people from this many whom the teacher finds alike; 0 is from all."
     )
     recoloured: int = setting(0, minimum=0, maximum=20, help="Copies of the pool in other colours, as more people.")
+    colour_seed: int = setting(
+        0, minimum=0, help="Added to --seed for those colours, so that a further round sees new ones."
+    )
     imitation: float = setting(0.0, minimum=0, help="Weight of a loss that pulls embeddings to the teacher's.")
     similarity_imitation: float = setting(
         0.0, minimum=0, help="Weight of a loss that pulls the similarities within a batch to the teacher's."
@@ -101,6 +104,8 @@ class TeachingSettings(Settings):
             raise InputError(
                 "online_teacher and unlabelled serve distillation; give --imitation or --similarity_imitation."
             )
+        if self.colour_seed and not self.recoloured:
+            raise InputError("colour_seed needs copies to colour; give --recoloured.")
         if self.unlabelled_per_batch and not self.unlabelled:
             raise InputError("unlabelled_per_batch needs crops to draw from; give --unlabelled.")
 

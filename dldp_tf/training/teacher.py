@@ -8,6 +8,7 @@ import keras
 import numpy as np
 from keras import layers, ops
 
+from dldp_tf.models.backbones import split_baseline, stages_of
 from dldp_tf.models.losses import Loss, imitation, similarity_imitation
 from dldp_tf.models.network import Network
 from dldp_tf.progress import progress
@@ -19,9 +20,12 @@ from dldp_tf.training.earlier_models import input_sizes, whole_folder
 from dldp_tf.training.pool import NOBODY, Crops, Pool
 from dldp_tf.training.recolouring import with_recoloured_copies
 from dldp_tf.training.records import Pictures, Size, Vectors, blocks_of
+from dldp_tf.training.refit import turn_head
 from dldp_tf.training.run import Stage
 from dldp_tf.training.sampling import Lookalikes, class_centres
 from dldp_tf.training.settings import Recipe
+
+_MOST_TURNING_PICTURES = 15_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +37,7 @@ class TeacherVectors:
     centres: np.ndarray | None = None  # [people, D]: each person's mean direction, to the teacher
     lookalikes: Lookalikes | None = None
     losses: dict[str, Loss] = dataclasses.field(default_factory=dict)  # beside the recipe's own
+    vectors: Vectors | None = None  # [N, D]: the teacher's, for the unchanged crops
 
 
 def prepare_lessons(pool: Pool, recipe: Recipe, stage: Stage) -> TeacherVectors:
@@ -59,15 +64,22 @@ def prepare_lessons(pool: Pool, recipe: Recipe, stage: Stage) -> TeacherVectors:
     feed: Feed = FeatureFeed(crops, recipe.batches, taught)
     if teaching.online_teacher:
         feed = _online_feed(crops_at(teacher_size), recipe)
-    return TeacherVectors(
-        crops, feed, centres, Lookalikes(centres, teaching.lookalikes) if teaching.lookalikes else None, losses
-    )
+    lookalikes = Lookalikes(centres, teaching.lookalikes) if teaching.lookalikes else None
+    return TeacherVectors(crops, feed, centres, lookalikes, losses, taught)
+
+
+def turn_to_teacher(network: keras.Model, feed: Feed, taught: Vectors) -> None:
+    """Moves a trained network's head into the teacher's space, or imitating would first undo its trunk."""
+    body, head = split_baseline(network, -1)
+    rows = np.arange(0, len(taught), 1 + len(taught) // _MOST_TURNING_PICTURES)
+    turn_head(stages_of(head)[0], feed.predict(body, rows), taught[rows])
 
 
 def _with_more_crops(pool: Pool, recipe: Recipe, stage: Stage, size: Size) -> Crops:
     """The training crops, their recoloured copies, and the unlabelled ones as one more source."""
     crops = dataclasses.replace(pool.training, encoded=pool.training_at[size])
-    crops = with_recoloured_copies(crops, recipe.teaching.recoloured, size, recipe.data.seed, stage.folder)
+    seed = recipe.data.seed + recipe.teaching.colour_seed
+    crops = with_recoloured_copies(crops, recipe.teaching.recoloured, size, seed, stage.folder)
     more = pool.unlabelled.pictures[size]
     added = zip((crops.person, crops.camera, crops.source), (NOBODY, 0, len(pool.sources)), strict=True)
     labels = (np.append(known, np.full(len(more), value)) for known, value in added)

@@ -110,7 +110,7 @@ def test_query_effects_hide_legs_halve_loosen_and_grey_their_share_of_the_pictur
         (shirt > 0) & (shirt < 0.8) & (np.abs(legs - shirt) < 0.15),  # a large box
         np.ptp(views, axis=3).max(axis=(1, 2)) == 0,  # grey
     ]
-    assert np.mean(kinds, axis=1) == pytest.approx([0.4, 0.15, 0.15, 0.15, 0.15], abs=0.06)
+    assert np.mean(kinds, axis=1) == pytest.approx([0.4, 0.2, 0.1, 0.1, 0.2], abs=0.05)
 
 
 def test_crops_in_memory_are_fed_as_inference_reads_them():

@@ -59,6 +59,17 @@ def test_a_second_round_starts_from_the_first_and_holds_out_the_same_people(
     assert str(tiny_run) not in json.dumps(second.flags)
 
 
+def test_a_trained_start_is_turned_into_its_teachers_space_before_the_first_step(tiny_run, tiny_flags, dldp, tmp_path):
+    folder = tiny_flags["datasets"].parent
+    assert dldp("pipeline", **tiny_flags | {"stripes": 1}, workdir=tmp_path / "other").status == 0
+    flags = {"start_from": tmp_path / "other/model", "teacher": tiny_run / "model", "imitation": 1, "stripes": 1}
+    flags |= {"baseline_steps": 1, "baseline_rate": 0}
+    outcome = dldp("train_baseline", **tiny_flags | flags, workdir=tmp_path / "turned")
+    assert outcome.status == 0, outcome.err
+    before, after = (agreement(tmp_path / name, tiny_run, folder) for name in ("other", "turned"))
+    assert before < 0.4 < 0.7 < after
+
+
 def test_nobody_whom_the_start_trained_on_is_held_out(tiny_run, tiny_flags, dldp, tmp_path):
     new = render_dataset(tmp_path / "others", people=30, cameras=2, pictures_per_camera=1, seed=7)
     flags = tiny_flags | {"start_from": tiny_run / "model", "baseline_steps": 1, "held_out": 0.3}
@@ -75,6 +86,7 @@ def test_a_teacher_that_does_not_fit_is_refused_before_training(tiny_run, tiny_f
         ({"imitation": 1}, "give --teacher"),
         ({"teacher": bare, "online_teacher": True}, "give --imitation"),
         ({"teacher": bare, "online_teacher": True, "imitation": 1}, "online_teacher needs the whole model folder"),
+        ({"teacher": bare, "colour_seed": 1}, "give --recoloured"),
         ({"teacher": bare, "unlabelled_per_batch": 2}, "give --unlabelled"),
         ({"teacher": bare, "imitation": 1, "unlabelled": tmp_path / "none"}, "expected a folder with crops"),
         ({"teacher": tmp_path}, "not a model folder"),
