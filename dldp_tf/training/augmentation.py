@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from dldp_tf.training.settings import BatchSettings
 
-_MOST_DRAWS = 40
+_MOST_DRAWS = 48
 
 
 class _Draws:

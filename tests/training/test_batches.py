@@ -113,6 +113,14 @@ def test_query_effects_hide_legs_halve_loosen_and_grey_their_share_of_the_pictur
     assert np.mean(kinds, axis=1) == pytest.approx([0.4, 0.2, 0.1, 0.1, 0.2], abs=0.05)
 
 
+def test_every_kind_of_augmentation_works_beside_the_others():
+    pixels = tf.constant(np.random.default_rng(0).uniform(0, 255, (40, 20, 3)), tf.float32)
+    settings = BatchSettings(crop_margin=(6, 2), camera_effects=2, query_effects=1)
+    change = tf.function(lambda seed: augment(pixels, settings, seed), autograph=False)
+    views = np.array([change(tf.constant([0, seed])) for seed in range(30)])
+    assert views.shape == (30, 40, 20, 3) and views.min() >= 0 and views.max() <= 255.01
+
+
 def test_crops_in_memory_are_fed_as_inference_reads_them():
     photo = np.random.default_rng(0).integers(256, size=(50, 23, 3), dtype=np.uint8)
     encoded = tf.io.encode_jpeg(photo).numpy()
