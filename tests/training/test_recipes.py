@@ -1,5 +1,6 @@
 import json
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -24,6 +25,9 @@ def test_a_bundled_models_card_agrees_with_the_plan_in_every_flag(name):
         "discovery": flags_of(recipe.discovery),
         "experts": flags_of(recipe.experts),
     }
+    folders = [*runs[name].get("unlabelled", []), *runs[name].get("unlabelled_scenes", [])]
+    planned["baseline"]["unlabelled"] = card.recipe["baseline"].get("unlabelled", [])
+    assert [entry.split()[0] for entry in planned["baseline"]["unlabelled"]] == [Path(f).name for f in folders]
     if "refit_shrinkage" not in card.recipe["baseline"] and not recipe.baseline.refit_head:  # unused, and not recorded
         del planned["baseline"]["refit_shrinkage"], planned["baseline"]["refit_camera_weight"]
     for stage, flags in planned.items():
