@@ -22,6 +22,7 @@ _SCENE_SIZE = 512
 _LARGEST_CROP = 300  # pixels; a smaller picture in which nobody stands out is still searched as it is
 _MARGIN = 0.04  # of a box's height, above and below
 _GREY = 128
+_SURE = 0.7  # the detector's score
 
 # A person's share of the picture's height.
 _FILLS = 0.73
@@ -54,7 +55,9 @@ def frame_query(picture: Picture, gallery: SomeCrops = tuple, pick: int | None =
     people = _people(pixels)
     people = people[np.argsort(people[:, 0], kind="stable")]
     if pick is not None and not 1 <= pick <= max(len(people), 1):
-        raise InputError(f"pick is {pick}, but it shows {len(people) or 1}.")
+        raise InputError(
+            f"pick is {pick}, but it shows {f'{len(people)} people' if len(people) > 1 else 'one person'}."
+        )
     if len(people) > 1 and pick is None:
         raise SeveralPeopleError(people + np.array([left, top, 0, 0]))
     if len(people):
@@ -100,8 +103,14 @@ def _people(pixels: np.ndarray) -> np.ndarray:
         if (small and height >= width) or (upright and cut_off.all()):
             return box[None]
     elif small and height >= _SQUAT * width:
-        return found.boxes[:0]
+        return _whole_people(_detector(_SCENE_SIZE).detect(pixels), width, height)
     return _detector(_SCENE_SIZE).detect(pixels).boxes
+
+
+def _whole_people(found: Detections, width: int, height: int) -> np.ndarray:
+    """Those who make a small picture a scene. In a crop whose subject was missed, bystanders are faint or cut off."""
+    clear = ((corners(found.boxes) - [0, 0, width, height]) * [1, 1, -1, -1] > 0.03 * width).all(axis=1)
+    return found.boxes[clear & (found.scores >= _SURE) & (found.boxes[:, 3] >= _UPRIGHT * found.boxes[:, 2])]
 
 
 def _subject(found: Detections, width: int, height: int) -> int | None:

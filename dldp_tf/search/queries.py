@@ -1,5 +1,6 @@
 """Turns what a user names as the query into crops of one person."""
 
+import logging
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,8 @@ from dldp_tf.search.framing import SomeCrops, frame_query, with_lower_half
 from dldp_tf.search.ranking import cut_query
 from dldp_tf.settings import Settings, setting
 from dldp_tf.video.settings import VIDEO_EXTENSIONS
+
+_LOG = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,9 @@ def query_crops(settings: QuerySettings, reader: Reader, gallery: SomeCrops) -> 
             crops.append(frame_query(picture, gallery, pick))
         except InputError as error:
             raise InputError(f"query {printable(path)}: {error}") from None
+        if crops[-1].shape != picture.shape:
+            sizes = (*picture.shape[1::-1], *crops[-1].shape[1::-1])
+            _LOG.info("Query %s was framed, from %dx%d to %dx%d. --box overrides that.", printable(path), *sizes)
     return crops
 
 

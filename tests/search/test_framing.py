@@ -74,6 +74,15 @@ def test_a_scene_gives_its_one_person_and_lists_several(red, size):
         frame_query(picture(*size, one, other), pick=3)
 
 
+@pytest.mark.parametrize("size", [(110, 190), (140, 250), (200, 200), (300, 225)])
+def test_a_scene_no_larger_than_a_crop_is_still_a_scene(red, size):
+    one, other, cut_off = (58, 50, 40, 90), (12, 60, 36, 85), (0, 60, 20, 85)
+    assert is_close_on_one_person(frame_query(picture(*size, one)))
+    with pytest.raises(SeveralPeopleError):
+        frame_query(picture(*size, one, other))
+    assert frame_query(picture(*size, cut_off)).shape[1] == size[0]
+
+
 def test_an_empty_scene_is_not_searched_as_a_person(red):
     with pytest.raises(dldp_tf.InputError, match="nobody was found"):
         frame_query(picture(640, 360))
@@ -86,7 +95,7 @@ def test_an_upper_body_is_padded_unless_the_gallery_is_square_too(red):
     assert frame_query(half, lambda: [picture(224, 224)]).shape == half.shape
 
 
-def test_every_interface_frames_its_query(dldp, crops, model, tmp_path):
+def test_every_interface_frames_its_query(dldp, crops, model, tmp_path, caplog):
     path = list_pictures(crops)[3]
     ImageOps.expand(Image.open(path), 30, "white").save(tmp_path / "screenshot.png")
     index = dldp_tf.Index(tmp_path / "site", model)
@@ -96,4 +105,5 @@ def test_every_interface_frames_its_query(dldp, crops, model, tmp_path):
             dldp("search", query=q, gallery=gallery, json=True) for q in (path, tmp_path / "screenshot.png")
         )
         assert framed.json()["matches"] == clean.json()["matches"]
+    assert caplog.text.count("was framed") == caplog.text.count("screenshot.png was framed") == 2
     assert index.search(tmp_path / "screenshot.png") == index.search(path)
