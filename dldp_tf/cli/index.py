@@ -82,6 +82,7 @@ def main(
         print(f"Files erased: {index.remove(options.remove, camera=camera):,}.")
     if options.rebuild:
         index.rebuild()
+        print(f"Rebuilt with the model {index.model.model_id}.", file=sys.stderr)
     if options.follow:
         for seen in index.follow_as_asked(options.input, request, prune=options.prune):
             print(json.dumps({"key": seen.key, **seen.as_json()}), flush=True)

@@ -1,6 +1,7 @@
 """The model that an index was built with, and keeps."""
 
 import os
+import shlex
 from pathlib import Path
 
 from dldp_tf.errors import InputError
@@ -33,5 +34,5 @@ def require_model(folder: Path, index_model_id: str, model_id: str) -> None:
     if model_id != index_model_id:
         raise OtherModelError(
             f'{folder} holds vectors of model "{index_model_id}", not of "{model_id}". Leave out --model to use its '
-            "own, or move it to this one with dldp index --rebuild --model."
+            f"own, or move it with: dldp index --index={shlex.quote(str(folder))} --rebuild --model=MODEL"
         )
