@@ -109,6 +109,8 @@ def _people(pixels: np.ndarray) -> np.ndarray:
 
 def _whole_people(found: Detections, width: int, height: int) -> np.ndarray:
     """Those who make a small picture a scene. In a crop whose subject was missed, bystanders are faint or cut off."""
+    if (found.boxes[:, 3] >= _FILLS * height).any():
+        return found.boxes[:0]
     clear = ((corners(found.boxes) - [0, 0, width, height]) * [1, 1, -1, -1] > 0.03 * width).all(axis=1)
     return found.boxes[clear & (found.scores >= _SURE) & (found.boxes[:, 3] >= _UPRIGHT * found.boxes[:, 2])]
 
