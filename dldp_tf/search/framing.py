@@ -19,7 +19,7 @@ SOME_CROPS = 9
 _FLAT = 8  # the grey levels by which compression lets a bar's pixels differ
 _GLANCE_SIZE = 160  # pixels at which a picture is first looked at, as a crop
 _SCENE_SIZE = 512
-_LARGEST_CROP = 300  # pixels; a smaller picture in which nobody stands out is still searched as it is
+_LARGEST_CROP = 300  # pixels; a smaller picture is taken for a crop, unless whole people stand clear in it
 _MARGIN = 0.04  # of a box's height, above and below
 _GREY = 128
 _SURE = 0.7  # the detector's score
@@ -30,7 +30,7 @@ _STANDS_OUT = 0.5
 
 # Heights over widths.
 _WHOLE_BODY = 2.0
-_UPRIGHT = 1.6
+UPRIGHT = 1.6
 _HALF_BODY = 1.3
 _SQUAT = 0.7
 
@@ -91,20 +91,20 @@ def _people(pixels: np.ndarray) -> np.ndarray:
     square[: size[1], : size[0]] = resized(pixels, size)
     found = _detector(_GLANCE_SIZE).detect(square).inside(*size).placed(np.divide((width, height), size))
     subject = _subject(found, width, height)
-    upright, small = height >= _UPRIGHT * width, max(width, height) <= _LARGEST_CROP
+    upright, small = height >= UPRIGHT * width, max(width, height) <= _LARGEST_CROP
     if subject is not None:
         box = found.boxes[subject]
         fills = box[3] >= _FILLS * height and (box[2] >= 0.5 * width or height >= 0.9 * _WHOLE_BODY * width)
-        if fills or (small and box[3] < _UPRIGHT * box[2] and height >= _SQUAT * width):
+        if fills or (small and box[3] < UPRIGHT * box[2] and height >= _SQUAT * width):
             return found.boxes[:0]
         # In a loose crop, a bystander is cut off by its side.
         others = corners(np.delete(found.boxes, subject, axis=0))
         cut_off = (others[:, 0] < 0.05 * width) | (others[:, 2] > 0.95 * width)
         if (small and height >= width) or (upright and cut_off.all()):
             return box[None]
-    elif small and height >= _SQUAT * width:
-        return _whole_people(_detector(_SCENE_SIZE).detect(pixels), width, height)
-    return _detector(_SCENE_SIZE).detect(pixels).boxes
+    found = _detector(_SCENE_SIZE).detect(pixels)
+    may_be_a_crop = subject is None and small and height >= _SQUAT * width
+    return _whole_people(found, width, height) if may_be_a_crop else found.boxes
 
 
 def _whole_people(found: Detections, width: int, height: int) -> np.ndarray:
@@ -112,7 +112,7 @@ def _whole_people(found: Detections, width: int, height: int) -> np.ndarray:
     if (found.boxes[:, 3] >= _FILLS * height).any():
         return found.boxes[:0]
     clear = ((corners(found.boxes) - [0, 0, width, height]) * [1, 1, -1, -1] > 0.03 * width).all(axis=1)
-    return found.boxes[clear & (found.scores >= _SURE) & (found.boxes[:, 3] >= _UPRIGHT * found.boxes[:, 2])]
+    return found.boxes[clear & (found.scores >= _SURE) & (found.boxes[:, 3] >= UPRIGHT * found.boxes[:, 2])]
 
 
 def _subject(found: Detections, width: int, height: int) -> int | None:
@@ -156,6 +156,9 @@ def _bar(lines: np.ndarray) -> int:
         return 0
     edge = int(edges[0])
     is_straight = gaps[:edge].max() < 5 * _FLAT and np.median(gaps[edge : edge + 2]) > 1.5 * _FLAT
+    if is_straight and gaps[:edge].any():  # Compressed, so the bar's colour has run into the next lines.
+        levels = np.median(gaps[edge : edge + 4], axis=1)
+        edge += int(np.argmax(levels >= 0.8 * levels[-1]))
     return edge if is_straight else 0
 
 

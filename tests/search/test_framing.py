@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageOps
@@ -107,3 +109,10 @@ def test_every_interface_frames_its_query(dldp, crops, model, tmp_path, caplog):
         assert framed.json()["matches"] == clean.json()["matches"]
     assert caplog.text.count("was framed") == caplog.text.count("screenshot.png was framed") == 2
     assert index.search(tmp_path / "screenshot.png") == index.search(path)
+
+
+@pytest.mark.parametrize("colour", ["#2050a0", "#20c040"])
+def test_the_lines_that_compression_tints_come_off_with_a_bar(colour):
+    crop = Image.fromarray(np.random.default_rng(0).integers(110, 150, (128, 64, 1), np.uint8).repeat(3, axis=2))
+    ImageOps.pad(crop, (134, 128), color=colour).save(file := io.BytesIO(), "JPEG", quality=90)
+    assert 61 <= frame_query(file.getvalue()).shape[1] <= 64
