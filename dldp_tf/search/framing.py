@@ -2,21 +2,21 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from dldp_tf.data.boxes import Detections, corners, cut_out
+from dldp_tf.data.boxes import Detections, corners, covered_share, cut_out
 from dldp_tf.data.pictures import Picture, read_picture
 from dldp_tf.detection.detector import Detector, resized
 from dldp_tf.detection.loading import DetectorSettings, load_detector
 from dldp_tf.errors import InputError
+from dldp_tf.search.borders import within_borders
 
 SomeCrops = Callable[[], Iterable[Picture]]  # a few of the gallery's, fetched only if they are needed
 
 SOME_CROPS = 9
 
-_FLAT = 8  # the grey levels by which compression lets a bar's pixels differ
 _GLANCE_SIZE = 160  # pixels at which a picture is first looked at, as a crop
 _SCENE_SIZE = 512
 _LARGEST_CROP = 300  # pixels; a smaller picture is taken for a crop, unless whole people stand clear in it
@@ -40,17 +40,23 @@ class SeveralPeopleError(InputError):
 
     def __init__(self, boxes: np.ndarray) -> None:
         listed = "".join(f"\n  {n}. box {','.join(f'{side:.0f}' for side in box)}" for n, box in enumerate(boxes, 1))
-        super().__init__(f"it shows {len(boxes)} people. Give --pick=NUMBER or --box. From the left:{listed}")
+        super().__init__(f"it shows {len(boxes)} people. Give a number as pick, or a box. From the left:{listed}")
         self.boxes = boxes
 
 
-def frame_query(picture: Picture, gallery: SomeCrops = tuple, pick: int | None = None) -> np.ndarray:
+def frame_query(
+    picture: Picture, gallery: SomeCrops = tuple, pick: int | None = None, box: Sequence[float] | None = None
+) -> np.ndarray:
     """The person in a crop, a screenshot or a scene. An ordinary crop comes back unchanged.
 
-    `pick` counts a scene's people from the left, from 1.
+    `pick` counts a scene's people from the left, from 1. A `box` is cut as given.
     """
     whole = read_picture(picture)
-    left, top, width, height = _within_borders(whole)
+    if box is not None:
+        if pick is not None:
+            raise InputError("box and pick both say who is meant; give one of them.")
+        return _with_lower_half(_cut(whole, box), gallery)
+    left, top, width, height = within_borders(whole)
     pixels = whole[top : top + height, left : left + width]
     people = _people(pixels)
     people = people[np.argsort(people[:, 0], kind="stable")]
@@ -64,10 +70,21 @@ def frame_query(picture: Picture, gallery: SomeCrops = tuple, pick: int | None =
         pixels = cut_out(pixels, with_margin(people[(pick or 1) - 1]))
     elif width > height > _LARGEST_CROP:
         raise InputError("it looks like a scene, but nobody was found in it. Give the person's box.")
-    return with_lower_half(pixels, gallery)
+    return _with_lower_half(pixels, gallery)
 
 
-def with_lower_half(pixels: np.ndarray, gallery: SomeCrops = tuple) -> np.ndarray:
+def _cut(pixels: np.ndarray, box: Sequence[float]) -> np.ndarray:
+    height, width, _ = pixels.shape
+    named = ",".join(f"{side:g}" for side in box)
+    if len(box) != 4 or not np.isfinite(box).all() or min(box[2:]) < 2:
+        raise InputError(f'box is "{named}"; expected x,y,width,height in pixels, such as 120,40,35,90.')
+    crop = cut_out(pixels, np.clip(box, -1e6, 1e6))
+    if crop.shape[0] * crop.shape[1] < box[2] * box[3] / 2:
+        raise InputError(f"box {named} lies mostly outside the {width}x{height} picture; expected x,y,width,height.")
+    return crop
+
+
+def _with_lower_half(pixels: np.ndarray, gallery: SomeCrops) -> np.ndarray:
     """Pads an upper body below, where stretching would put its shirt in the place of the trousers."""
     height, width, _ = pixels.shape
     if not _SQUAT <= height / width < _HALF_BODY:
@@ -104,15 +121,22 @@ def _people(pixels: np.ndarray) -> np.ndarray:
             return box[None]
     found = _detector(_SCENE_SIZE).detect(pixels)
     may_be_a_crop = subject is None and small and height >= _SQUAT * width
-    return _whole_people(found, width, height) if may_be_a_crop else found.boxes
+    return _whole_people(found, width, height) if may_be_a_crop else _without_parts(found)
+
+
+def _without_parts(found: Detections) -> np.ndarray:
+    """A doubtful box inside a sure one is that person's legs or bag."""
+    sure = found.scores >= _SURE
+    return found.boxes[sure | (covered_share(found.boxes, found.boxes[sure]) < 0.8).all(axis=1)]
 
 
 def _whole_people(found: Detections, width: int, height: int) -> np.ndarray:
     """Those who make a small picture a scene. In a crop whose subject was missed, bystanders are faint or cut off."""
-    if (found.boxes[:, 3] >= _FILLS * height).any():
-        return found.boxes[:0]
+    whole = (found.scores >= _SURE) & (found.boxes[:, 3] >= UPRIGHT * found.boxes[:, 2])
+    if (tall := found.boxes[:, 3] >= _FILLS * height).any():
+        return found.boxes[whole & tall & (width > height)]  # Too wide for a crop, with its person at one side.
     clear = ((corners(found.boxes) - [0, 0, width, height]) * [1, 1, -1, -1] > 0.03 * width).all(axis=1)
-    return found.boxes[clear & (found.scores >= _SURE) & (found.boxes[:, 3] >= UPRIGHT * found.boxes[:, 2])]
+    return found.boxes[whole & clear]
 
 
 def _subject(found: Detections, width: int, height: int) -> int | None:
@@ -126,40 +150,6 @@ def with_margin(box: np.ndarray) -> np.ndarray:
     height = box[3] * (1 + 2 * _MARGIN)
     size = np.array([max(box[2], height / 2.2), height])
     return np.concatenate([box[:2] + (box[2:] - size) / 2, size])
-
-
-def _within_borders(pixels: np.ndarray) -> tuple[int, int, int, int]:
-    """The box inside all bars and frames."""
-    starts, stops = [0, 0], list(pixels.shape[:2])
-    for axis in (0, 1) * 3:  # A window's frame may hold a player's bars.
-        lines = pixels[starts[0] : stops[0], starts[1] : stops[1]].swapaxes(0, axis)
-        before, after = _bar(lines), _bar(lines[::-1])
-        if before + after <= len(lines) - 8:
-            starts[axis] += before
-            stops[axis] -= after
-    if starts == [0, 0] and stops[1] == pixels.shape[1]:  # A bar below alone is something that hides the legs.
-        stops[0] = len(pixels)
-    return starts[1], starts[0], stops[1] - starts[1], stops[0] - starts[0]
-
-
-def _bar(lines: np.ndarray) -> int:
-    """How many leading lines [N, length, 3] make a bar: one colour, up to an edge as straight as a picture's.
-
-    A plain wall is no bar, as only the person's outline interrupts it.
-    """
-    lines = lines[:, :: lines.shape[1] // 256 + 1].astype(np.int16)
-    gaps = np.abs(lines - np.median(lines[0], axis=0)).max(axis=2)
-    differing = (gaps > _FLAT).mean(axis=1)
-    flat = int(np.argmax(differing > 0.02))
-    edges = flat + np.flatnonzero(differing[flat : flat + 9] > 0.5)  # Compression smears an edge over a few lines.
-    if flat < 2 or not len(edges) or lines[:flat].std(axis=(0, 1)).max() > 1.5:
-        return 0
-    edge = int(edges[0])
-    is_straight = gaps[:edge].max() < 5 * _FLAT and np.median(gaps[edge : edge + 2]) > 1.5 * _FLAT
-    if is_straight and gaps[:edge].any():  # Compressed, so the bar's colour has run into the next lines.
-        levels = np.median(gaps[edge : edge + 4], axis=1)
-        edge += int(np.argmax(levels >= 0.8 * levels[-1]))
-    return edge if is_straight else 0
 
 
 @functools.cache

@@ -71,6 +71,8 @@ class Index(PeopleIndex):
         query: Sought,
         top_k: int = 10,
         *,
+        pick: int | None = None,
+        box: Sequence[float] | None = None,
         camera: str | Sequence[str] = (),
         since: str | datetime | None = None,
         until: str | datetime | None = None,
@@ -84,7 +86,10 @@ class Index(PeopleIndex):
 
         Args:
             query: One or more pictures of the person, or their embeddings. It may be None beside `confirmed`.
+                A picture is framed: bars come off, a loose box is tightened, and a scene gives its one person.
             top_k: How many matches to return.
+            pick: In a scene of several people, the number of the one who is meant, from the left and from 1.
+            box: Instead of `pick`, that person's x, y, width and height.
             camera: Keeps only these cameras' rows. Like `since` and `until`, it changes no score and no verdict.
             since: Keeps only rows that last until this clock time or later.
             until: Keeps only rows that have begun by this clock time.
@@ -97,8 +102,11 @@ class Index(PeopleIndex):
         settings = RankingSettings(top_k=top_k, rerank=rerank, site=site, false_alarm_rate=false_alarm_rate)
         cameras = (camera,) if isinstance(camera, str) else tuple(camera)
         filters = Filters(camera=cameras, since=as_text(since), until=as_text(until))
-        if query is not None and not isinstance(query, Embeddings):
-            query = [frame_query(picture, self.some_crops) for picture in as_pictures(query)]
+        pictures = [] if query is None or isinstance(query, Embeddings) else list(as_pictures(query))
+        if len(pictures) != 1 and (pick is not None or box is not None):
+            raise InputError(f"pick and box need a query of one picture, and this one has {len(pictures)}.")
+        if not isinstance(query, Embeddings):
+            query = [frame_query(picture, self.some_crops, pick, box) for picture in pictures]
         return self.results_for(query, settings, filters, confirmed, rejected)
 
     def some_crops(self) -> list[bytes]:

@@ -1,5 +1,6 @@
 """Turns what a user names as the query into crops of one person."""
 
+import itertools
 import logging
 import math
 from dataclasses import dataclass
@@ -12,8 +13,7 @@ from dldp_tf.errors import InputError
 from dldp_tf.ingest.reading import Reader
 from dldp_tf.ingest.records import InputFile, printable
 from dldp_tf.search.frames import frame_at
-from dldp_tf.search.framing import SomeCrops, frame_query, with_lower_half
-from dldp_tf.search.ranking import cut_query
+from dldp_tf.search.framing import SomeCrops, frame_query
 from dldp_tf.settings import Settings, setting
 from dldp_tf.video.settings import VIDEO_EXTENSIONS
 
@@ -47,8 +47,6 @@ def query_crops(settings: QuerySettings, reader: Reader, gallery: SomeCrops) -> 
         raise InputError(
             f"the query has {len(settings.videos)} videos and {len(settings.at)} moments; give one --at for each video."
         )
-    if settings.box and settings.pick:
-        raise InputError("box and pick both say who is meant; give one of them.")
     for name, values in (("box", settings.box), ("pick", settings.pick)):
         if values and len(values) != len(paths):
             raise InputError(
@@ -61,15 +59,13 @@ def query_crops(settings: QuerySettings, reader: Reader, gallery: SomeCrops) -> 
         else read_picture(path)
         for path in paths
     ]
-    if boxes:
-        return [with_lower_half(cut_query(one, box), gallery) for one, box in zip(pictures, boxes, strict=True)]
     crops = []
-    for path, picture, pick in zip(paths, pictures, settings.pick or [None] * len(paths), strict=True):
+    for path, picture, pick, box in itertools.zip_longest(paths, pictures, settings.pick, boxes):
         try:
-            crops.append(frame_query(picture, gallery, pick))
+            crops.append(frame_query(picture, gallery, pick, box))
         except InputError as error:
             raise InputError(f"query {printable(path)}: {error}") from None
-        if crops[-1].shape != picture.shape:
+        if not box and crops[-1].shape != picture.shape:
             sizes = (*picture.shape[1::-1], *crops[-1].shape[1::-1])
             _LOG.info("Query %s was framed, from %dx%d to %dx%d. --box overrides that.", printable(path), *sizes)
     return crops

@@ -1,14 +1,10 @@
 """A search's settings, its query's crop, and the order of its best rows."""
 
 import dataclasses
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from dldp_tf.data.boxes import cut_out
-from dldp_tf.data.pictures import Picture, read_picture
-from dldp_tf.errors import InputError
 from dldp_tf.ingest.records import Match
 from dldp_tf.search.reranking import RerankSettings, expert_scorer
 from dldp_tf.search.verdicts import Judge
@@ -44,19 +40,6 @@ class Shortlist:
     vectors: np.ndarray  # [N, D], as the judge scored them
     judge: Judge
     gallery_size: int
-
-
-def cut_query(picture: Picture, box: Sequence[float]) -> np.ndarray:
-    """The person in a scene."""
-    pixels = read_picture(picture)
-    height, width, _ = pixels.shape
-    named = ",".join(f"{side:g}" for side in box)
-    if len(box) != 4 or not np.isfinite(box).all() or min(box[2:]) < 2:
-        raise InputError(f'box is "{named}"; expected x,y,width,height in pixels, such as 120,40,35,90.')
-    crop = cut_out(pixels, np.clip(box, -1e6, 1e6))
-    if crop.shape[0] * crop.shape[1] < box[2] * box[3] / 2:
-        raise InputError(f"box {named} lies mostly outside the {width}x{height} picture; expected x,y,width,height.")
-    return crop
 
 
 def rank(shortlist: Shortlist, settings: RankingSettings) -> list[Match]:

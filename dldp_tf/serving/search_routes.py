@@ -23,8 +23,7 @@ from dldp_tf.ingest.reading import Reader
 from dldp_tf.ingest.records import Match, printable
 from dldp_tf.runtime.embeddings import Embeddings
 from dldp_tf.search.cases import MATCH_COLUMNS, table_row, write_case
-from dldp_tf.search.framing import frame_query, with_lower_half
-from dldp_tf.search.ranking import cut_query
+from dldp_tf.search.framing import frame_query
 from dldp_tf.search.results import Results
 from dldp_tf.search.wording import zone_text
 from dldp_tf.serving import uploads
@@ -181,11 +180,7 @@ def _query_pictures(request: SearchRequest, served: Served, limits: ServerSettin
     groups: list[list] = []
     for (name, item), file in zip(sent, files, strict=True):
         try:
-            crop = (
-                with_lower_half(cut_query(file, item.box), index.some_crops)
-                if item.box
-                else frame_query(file, index.some_crops, item.pick)
-            )
+            crop = frame_query(file, index.some_crops, item.pick, item.box)
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
         size = served.model.card.height, served.model.card.width

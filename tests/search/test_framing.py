@@ -8,6 +8,7 @@ import dldp_tf
 from dldp_tf.data.boxes import Detections, iou
 from dldp_tf.data.pictures import list_pictures, read_picture
 from dldp_tf.search import framing
+from dldp_tf.search.borders import within_borders
 from dldp_tf.search.framing import SeveralPeopleError, frame_query
 
 RED = (255, 0, 0)
@@ -85,6 +86,10 @@ def test_a_scene_no_larger_than_a_crop_is_still_a_scene(red, size):
     assert frame_query(picture(*size, cut_off)).shape[1] == size[0]
 
 
+def test_a_person_at_the_side_of_a_wide_snippet_is_no_upper_body(red):
+    assert is_close_on_one_person(frame_query(picture(150, 128, (3, 6, 54, 116))))
+
+
 def test_an_empty_scene_is_not_searched_as_a_person(red):
     with pytest.raises(dldp_tf.InputError, match="nobody was found"):
         frame_query(picture(640, 360))
@@ -116,3 +121,37 @@ def test_the_lines_that_compression_tints_come_off_with_a_bar(colour):
     crop = Image.fromarray(np.random.default_rng(0).integers(110, 150, (128, 64, 1), np.uint8).repeat(3, axis=2))
     ImageOps.pad(crop, (134, 128), color=colour).save(file := io.BytesIO(), "JPEG", quality=90)
     assert 61 <= frame_query(file.getvalue()).shape[1] <= 64
+
+
+@pytest.mark.parametrize("quality", [50, 75])
+@pytest.mark.parametrize("colour", ["black", "white", "#2050a0"])
+def test_bars_come_off_wherever_they_end_in_a_jpeg_block(colour, quality):
+    coarse = np.random.default_rng(0).integers(70, 190, size=(16, 8, 3), dtype=np.uint8)
+    crop = Image.fromarray(coarse).resize((64, 128))
+    for bar in range(24, 40):
+        ImageOps.expand(crop, (bar, 0), colour).save(file := io.BytesIO(), "JPEG", quality=quality)
+        left, _, width, height = within_borders(read_picture(file.getvalue()))
+        assert (left, left + width, height) == pytest.approx((bar, bar + 64, 128), abs=4)
+
+
+@pytest.mark.parametrize(("score", "people"), [(0.55, 1), (0.9, 2)])
+def test_a_doubtful_box_inside_a_person_is_nobody_else(monkeypatch, score, people):
+    class Nested(RedPeople):
+        def _find(self, pixels, place):
+            found = super()._find(pixels, place)
+            x, y, width, height = found.boxes[0]
+            return Detections.from_rows([[x, y, width, height, 0.9], [x, y + height / 2, width, height / 2, score]])
+
+    monkeypatch.setattr(framing, "_detector", lambda size: Nested())
+    assert len(framing._people(picture(640, 360, (250, 100, 40, 100)))) == people
+
+
+def test_python_picks_a_person_by_number_or_box(red, crops, model, tmp_path):
+    index = dldp_tf.Index(tmp_path / "site", model)
+    index.add(crops)
+    scene = picture(640, 360, (250, 100, 40, 100), (40, 200, 50, 120))
+    assert index.search(scene, pick=2) == index.search(model.embed(frame_query(scene, pick=2)))
+    assert index.search(scene, box=(40, 200, 50, 120)) == index.search(model.embed(scene[200:320, 40:90]))
+    for query, options in ((scene, {"box": (1, 1, 9, 20)}), ([scene, scene], {}), (model.embed(scene), {})):
+        with pytest.raises(dldp_tf.InputError, match="pick"):
+            index.search(query, pick=1, **options)
