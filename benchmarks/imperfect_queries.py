@@ -66,10 +66,14 @@ CHANGES = {
 def main(options: Options) -> None:
     model, random = dldp_tf.load(options.model), np.random.default_rng(0)
     trial = trials(load_dataset(options.dataset, options.data_root))[0]
-    queries, gallery = (
-        [first_frames(side)[row] for row in random.permutation(len(side))[:count]]
-        for side, count in ((trial.queries, QUERIES), ([t for t in trial.gallery if not t[0].junk], GALLERY))
-    )
+    # Whole people are drawn, so that each query has all of its matches.
+    people = sorted({sample.person or "" for sample in first_frames(trial.queries)})
+    turn = dict(zip(people, random.permutation(len(people)), strict=True))
+    pictures = [sample for sample in first_frames(trial.gallery) if sample.person in turn and not sample.junk]
+    gallery = sorted(pictures, key=lambda sample: turn[sample.person])[:GALLERY]
+    present = {sample.person for sample in gallery}
+    queries = [sample for sample in first_frames(trial.queries) if sample.person in present]
+    queries = [queries[row] for row in random.permutation(len(queries))[:QUERIES]]
     known = model.embed([sample.picture for sample in gallery])
 
     def score(pictures: list) -> float:
