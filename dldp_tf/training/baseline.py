@@ -129,10 +129,11 @@ def _train(run: Run, recipe: Recipe, pool: Pool) -> keras.Model:
     feed = PictureFeed(crops, recipe.batches, untrained.input_shape[1:3])
     earlier = earlier_models(recipe)
     is_own_teacher = earlier.get("start_from") == earlier.get("teacher")
-    begins_trained = settings.start_from and not (run.baseline.folder / _CHECKPOINT_FILE).exists()
+    begins_trained = settings.start_from is not None and not (run.baseline.folder / _CHECKPOINT_FILE).exists()
     if lessons.vectors is not None and begins_trained and not is_own_teacher:
         turn_to_teacher(untrained, feed, lessons.vectors)
-    classifier = training_copy(_classifier(run, recipe, lessons, feed, untrained), recipe.learning.precision, strategy)
+    classifier = _classifier(recipe, lessons, feed, untrained, begins_trained)
+    classifier = training_copy(classifier, recipe.learning.precision, strategy)
     network = training_copy(untrained, recipe.learning.precision, strategy)
     for stage in stages_of(network)[: settings.frozen_stages]:
         stage.trainable = False
@@ -165,14 +166,16 @@ def _last_norm(network: keras.Model) -> keras.Layer:
     return stages_of(stages_of(network)[-1])[-1]
 
 
-def _classifier(run: Run, recipe: Recipe, lessons: TeacherVectors, feed: Feed, network: keras.Model) -> keras.Model:
+def _classifier(
+    recipe: Recipe, lessons: TeacherVectors, feed: Feed, network: keras.Model, begins_trained: bool
+) -> keras.Model:
     """It starts at the people's centres, where a teacher or the starting model knows them."""
     person = lessons.crops.person
     people = int(person.max()) + 1
     classifier = new_classifier(recipe.network.dimensions, people, recipe.learning.dropout, recipe.data.seed)
     if lessons.centres is not None:
         classifier.set_weights([weights_at(lessons.centres, float(np.linalg.norm(_last_norm(network).gamma)))])
-    elif recipe.baseline.start_from and not (run.baseline.folder / _CHECKPOINT_FILE).exists():
+    elif begins_trained:
         classifier.set_weights([centre_weights(feed.predict(network), person, people)])
     return classifier
 

@@ -1,6 +1,7 @@
 """The training loop of every stage. It checkpoints, and a second call goes on where the first was stopped."""
 
 import dataclasses
+import logging
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -20,6 +21,7 @@ from dldp_tf.training.settings import JobSettings, LearningSettings
 
 FORMAT_VERSION = 1
 REPORT_EVERY = 20  # steps
+_LOG = logging.getLogger(__name__)
 
 Schedule = Callable[[int], float]
 
@@ -66,6 +68,8 @@ def fit(task: Task, checkpoint: Path, logs: Path, learning: LearningSettings, jo
     first_step = _restore(checkpoint, state)
     if first_step >= task.steps:
         return
+    if first_step:
+        _LOG.info("%s: going on from step %d of %d.", task.name, first_step, task.steps)
 
     def replica_step(batch: Batch) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
         with tf.GradientTape() as tape:
@@ -88,29 +92,37 @@ def fit(task: Task, checkpoint: Path, logs: Path, learning: LearningSettings, jo
     history, drawn = [], []
     steps = range(first_step + 1, task.steps + 1)
     bar = progress(steps, label=task.name, unit="steps", initial=first_step, total=task.steps, disable=not chief)
-    for done in bar:
-        rate = task.schedule(done - 1)
-        for optimizer, _, factor in groups:
-            optimizer.learning_rate.assign(rate * factor)
-        results = train_step(batches)
-        history.append({name: float(value) for name, value in results[0][0].items()})
-        drawn.append(np.concatenate([rows for _, rows in results]))
-        if not math.isfinite(sum(history[-1].values())):
-            raise InputError(f"{task.name}, step {done}: the loss is not finite; try a lower rate in a new workdir.")
-        if done % REPORT_EVERY == 0 or done == task.steps:
-            means = {name: float(np.mean([losses[name] for losses in history])) for name in history[0]}
-            pictures = sum(map(len, drawn)) * strategy.num_replicas_in_sync / len(results)
-            scalars = {f"loss/{name}": mean for name, mean in means.items()}
-            scalars |= {"rate": rate, "pictures_per_second": pictures / (time.monotonic() - reported_at)}
-            with writer.as_default(done):
-                for name, value in (scalars | task.observe(done, np.concatenate(drawn))).items():
-                    tf.summary.scalar(name, value)
-            bar.set_postfix(means, refresh=False)
-            history, drawn, reported_at = [], [], time.monotonic()
-        if chief and (done == task.steps or time.monotonic() - saved_at >= job.checkpoint_seconds):
-            _save(checkpoint, state, done)
-            writer.flush()
-            saved_at = time.monotonic()
+    try:
+        for done in bar:
+            rate = task.schedule(done - 1)
+            for optimizer, _, factor in groups:
+                optimizer.learning_rate.assign(rate * factor)
+            results = train_step(batches)
+            history.append({name: float(value) for name, value in results[0][0].items()})
+            drawn.append(np.concatenate([rows for _, rows in results]))
+            if not math.isfinite(sum(history[-1].values())):
+                raise InputError(
+                    f"{task.name}, step {done}: the loss is not finite; try a lower rate in a new workdir."
+                )
+            if done % REPORT_EVERY == 0 or done == task.steps:
+                means = {name: float(np.mean([losses[name] for losses in history])) for name in history[0]}
+                pictures = sum(map(len, drawn)) * strategy.num_replicas_in_sync / len(results)
+                scalars = {f"loss/{name}": mean for name, mean in means.items()}
+                scalars |= {"rate": rate, "pictures_per_second": pictures / (time.monotonic() - reported_at)}
+                with writer.as_default(done):
+                    for name, value in (scalars | task.observe(done, np.concatenate(drawn))).items():
+                        tf.summary.scalar(name, value)
+                bar.set_postfix(means, refresh=False)
+                history, drawn, reported_at = [], [], time.monotonic()
+            if chief and (done == task.steps or time.monotonic() - saved_at >= job.checkpoint_seconds):
+                _save(checkpoint, state, done)
+                writer.flush()
+                saved_at = time.monotonic()
+    except KeyboardInterrupt:
+        # A step is never cut short, so only the optimiser knows whether the last one ran.
+        if chief and (applied := int(groups[0][0].iterations.numpy())) > first_step:
+            _save(checkpoint, state, applied)
+        raise
     writer.close()
 
 

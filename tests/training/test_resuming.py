@@ -33,7 +33,7 @@ def saved_step(workdir):
     return int(Run(workdir).baseline.arrays("checkpoint")["step"])
 
 
-def test_a_killed_baseline_ends_with_the_same_weights(tiny_flags, dldp, tmp_path):
+def test_a_killed_or_interrupted_baseline_ends_with_the_same_weights(tiny_flags, dldp, tmp_path, monkeypatch, caplog):
     flags = tiny_flags | {"dropout": 0.5, "camera_effects": 1}
     assert dldp("train_baseline", **flags, workdir=tmp_path / "whole").status == 0
     with start(flags | {"workdir": tmp_path / "killed", "checkpoint_seconds": 0}) as process:
@@ -43,6 +43,17 @@ def test_a_killed_baseline_ends_with_the_same_weights(tiny_flags, dldp, tmp_path
     assert dldp("train_baseline", **flags, workdir=tmp_path / "killed").status == 0
     assert Run(tmp_path / "killed").baseline.results == Run(tmp_path / "whole").baseline.results
     assert not list(tmp_path.rglob(".partial-*"))
+
+    def ctrl_c_after_three(steps, **_):
+        yield from steps[:3]
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "progress", ctrl_c_after_three)
+        assert dldp("train_baseline", **flags, workdir=tmp_path / "interrupted").status == 130
+    assert dldp("train_baseline", **flags, workdir=tmp_path / "interrupted").status == 0
+    assert "going on from step 3 of" in caplog.text
+    assert Run(tmp_path / "interrupted").baseline.results == Run(tmp_path / "whole").baseline.results
 
 
 def test_discovery_and_experts_resume_after_every_interrupted_save(tiny_run, tiny_flags, dldp, tmp_path, monkeypatch):
