@@ -5,8 +5,13 @@
 Give the run's own flags. Scores are in float32; where the experts are heads, one pass serves every variant.
 """
 
+# ruff: noqa: E402
 import dataclasses
 import sys
+
+from dldp_tf.quiet import start_tensorflow
+
+start_tensorflow()  # Before Keras imports it, or some CPUs train without oneDNN, at half the speed.
 
 import keras
 import numpy as np
@@ -22,7 +27,6 @@ from dldp_tf.metrics import bootstrap
 from dldp_tf.metrics.ranking import RankingScores, score_ranking
 from dldp_tf.models.backbones import split_baseline, stages_of
 from dldp_tf.models.weights import load_model
-from dldp_tf.quiet import start_tensorflow
 from dldp_tf.runtime.embeddings import Embeddings, similarity, unit_length
 from dldp_tf.settings import Settings, setting
 from dldp_tf.training.batches import FeatureFeed, Feed, PictureFeed
@@ -118,7 +122,6 @@ def describe_domains(domains: np.ndarray, crops: Crops) -> str:
 
 
 def main(recipe: Recipe, options: Options) -> None:
-    start_tensorflow()
     own, (recipe, pool) = Run(recipe.job.workdir), start("discover", recipe)
     runs = {CONTROLS[name][0]: train_control(recipe, pool, name) for name in options.controls}
     trunk, branch = split_baseline(load_model(own.baseline.folder / WEIGHTS_FILE), recipe.discovery.split)
