@@ -47,4 +47,4 @@ def test_the_cpu_test_of_the_paper_changes_only_sizes_lengths_and_what_the_paper
     )
     changed = {name for name in published if published[name] != shortened[name] and not name.endswith("_steps")}
     sizes = {"datasets", "backbone", "height", "width", "crop_margin", "dimensions", "discovery_rounds"}
-    assert changed == sizes | {"batch_size", "dropout"}
+    assert changed == sizes | {"batch_size", "stripes"}
